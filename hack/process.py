@@ -1,0 +1,77 @@
+"""Child processes that never outlive their parent, and waiting for things to happen."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+class Process:
+    """A program in its own process group, with its output in a log file.
+
+    Start it from the main thread: Linux kills it when the thread that started it ends.
+    """
+
+    def __init__(self, command: Sequence[object], log: Path, **options: Any) -> None:
+        self.log = log
+        with log.open("ab") as output:
+            self.popen = subprocess.Popen(
+                [str(word) for word in command],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+                **options,
+            )
+
+    def wait_until(self, ready: Callable[[], object], timeout: float = 90) -> None:
+        """Waits for the program to come up, and shows its log if it dies instead."""
+
+        def started() -> object:
+            if self.popen.poll() is not None:
+                raise RuntimeError(f"{self.log.stem} exited:\n{self.log.read_text()[-3000:]}")
+            with contextlib.suppress(OSError):
+                return ready()
+            return False
+
+        wait_for(started, f"{self.log.stem} to start", timeout)
+
+    def signal(self, number: int) -> None:
+        """Signals the whole group, unless the program has already ended."""
+        if self.popen.poll() is None:
+            os.killpg(self.popen.pid, number)
+
+    def terminate(self) -> int:
+        """Stops the program as a kubelet would, and returns its exit status."""
+        self.popen.terminate()
+        return self.popen.wait(30)
+
+    def kill(self) -> None:
+        self.signal(signal.SIGKILL)
+        self.popen.wait()
+
+
+def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 30) -> T:
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for {what}")
+        time.sleep(0.05)
+    return value
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])

@@ -1,0 +1,1 @@
+"""Arguments and printing, a file a command. Heavy imports stay inside the commands."""

@@ -1,0 +1,14 @@
+"""The jobpack command."""
+
+import click
+
+from webhook import __version__
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="jobpack")
+def main() -> None:
+    """Pack CI jobs and notebooks onto few nodes, so that the cluster can scale down.
+
+    Exit status: 0 is fine, 1 is problems found, 2 is could not run.
+    """
