@@ -9,6 +9,8 @@ from webhook.kube import Json
 from webhook.kube.quantity import parse_quantity
 
 DEFAULT_SCHEDULER = "default-scheduler"
+MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+MAX_ANNOTATION_BYTES = 256 * 1024
 
 
 # Decoding into these types skips the rest of the pod, above all its environment: that is most of
@@ -56,6 +58,10 @@ def pod_name(pod: Json) -> str:
     """The pod's name. At admission, a pod with generateName has only that."""
     metadata = pod.get("metadata", {})
     return str(metadata.get("name") or metadata.get("generateName", ""))
+
+
+def annotation_bytes(annotations: dict[str, str]) -> int:
+    return len("".join([*annotations, *annotations.values()]).encode())
 
 
 def _requests_of(holder: Json) -> Json:

@@ -1,0 +1,50 @@
+"""The ConfigMap that holds the rules in a cluster, and who wrote it."""
+
+import hashlib
+
+from webhook.kube import Json
+from webhook.names import RULES_CONFIG_MAP, RULES_KEY
+from webhook.rules.document import Problem
+from webhook.rules.load import BadRules, load_rules
+from webhook.rules.model import Rules
+
+# The chart records here what it wrote, so that anyone can tell an edit made behind its back.
+_HELM_CHECKSUM = "jobpack.io/helm-checksum"
+
+
+def checksum(text: str | bytes) -> str:
+    return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()[:12]
+
+
+def text_of(config_map: Json) -> str:
+    return str(config_map.get("data", {}).get(RULES_KEY, ""))
+
+
+def load(config_map: Json) -> Rules:
+    """Raises BadRules."""
+    if RULES_KEY in config_map.get("binaryData", ()):
+        message = "kubectl stored the file as binary data; save it as UTF-8"
+    elif RULES_KEY not in config_map.get("data", ()):
+        message = f"the ConfigMap has no such key; use --from-file={RULES_KEY}=FILE"
+    else:
+        return load_rules(text_of(config_map), RULES_KEY)
+    raise BadRules(RULES_KEY, [Problem(1, "", message)])
+
+
+def helm_has_written(config_map: Json) -> bool:
+    return _HELM_CHECKSUM in config_map["metadata"].get("annotations", {})
+
+
+def is_as_helm_wrote_it(config_map: Json) -> bool:
+    recorded = config_map["metadata"].get("annotations", {}).get(_HELM_CHECKSUM)
+    return bool(recorded == checksum(text_of(config_map)))
+
+
+def helm_overwrites(old: Json, new: Json) -> bool:
+    """Whether Helm is replacing rules that its release history could not bring back."""
+    changed = text_of(old) != text_of(new)
+    return changed and is_as_helm_wrote_it(new) and not is_as_helm_wrote_it(old)
+
+
+def copy_name(config_map: Json) -> str:
+    return f"{RULES_CONFIG_MAP}-{checksum(text_of(config_map))}"

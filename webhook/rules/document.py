@@ -1,0 +1,138 @@
+"""Reads a rules file into plain values, and remembers the line of each.
+
+Every scalar stays the text that was typed: the schema knows where Kubernetes wants a number, and
+YAML's own guess would turn the label value 1.10 into 1.1.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from webhook.kube.yaml_input import MAX_DEPTH, Unreadable, check_bounds
+from webhook.names import RULES_KEY
+
+MAX_BYTES = 2**20
+
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    line: int
+    path: str
+    message: str
+
+    def located(self, source: str) -> str:
+        return ": ".join(filter(None, [f"{source}:{self.line}", self.path, self.message]))
+
+
+def quoted(value: object) -> str:
+    """A user's text for a message: short, and with no character that could break a line."""
+    text = str(value)
+    return json.dumps(text if len(text) <= 80 else text[:77] + "...")
+
+
+class Document:
+    """The values of a rules file, and the problems found in them so far."""
+
+    def __init__(self, text: bytes | str) -> None:
+        """Takes rules, or a ConfigMap that holds them. Raises Unreadable."""
+        self.problems: list[Problem] = []
+        self._lines: dict[Path, int] = {}
+        self._first_line = 1
+        roots = _compose(text)
+        if embedded := [
+            node for root in roots if (node := _child(_child(root, "data"), RULES_KEY))
+        ]:
+            roots = self._compose_embedded(embedded[0])
+        if not roots:
+            raise Unreadable(1, "is empty; rules start with apiVersion, kind and rules")
+        if len(roots) > 1:
+            raise Unreadable(self._line(roots[1]), "a second document; put all rules in one")
+        if getattr(_child(roots[0], "kind"), "value", None) == "ConfigMap":
+            raise Unreadable(self._line(roots[0]), f"the ConfigMap has no key {RULES_KEY} in data")
+        self._lines[()] = self._line(roots[0])
+        self.data = self._convert(roots[0], ())
+
+    def report(self, path: Path, message: str) -> None:
+        known = path
+        while known not in self._lines:
+            known = known[:-1]
+        steps = (
+            f"[{step}]" if isinstance(step, int) else f".{quoted(step)[1:-1]}" for step in path
+        )
+        self.problems.append(Problem(self._lines[known], "".join(steps).lstrip("."), message))
+
+    def _compose_embedded(self, node: yaml.Node) -> list[yaml.Node]:
+        if not isinstance(node, yaml.ScalarNode):
+            raise Unreadable(self._line(node), f"the rules must be text: write `{RULES_KEY}: |`")
+        # In a block the lines are those of the outer file. In a quoted string they are its own.
+        self._first_line = self._line(node) + 1 if node.style == "|" else 1
+        try:
+            return _compose(node.value)
+        except Unreadable as error:
+            raise Unreadable(error.line + self._first_line - 1, str(error)) from None
+
+    def _line(self, node: yaml.Node) -> int:
+        return int(node.start_mark.line + self._first_line)
+
+    def _convert(self, node: yaml.Node, path: Path) -> Any:
+        if len(path) > MAX_DEPTH:
+            raise Unreadable(self._line(node), f"aliases nest more than {MAX_DEPTH} levels deep")
+        if not node.tag.startswith("tag:yaml.org"):
+            self.report(path, f"YAML reads {quoted(node.tag)} as a tag; put the value in quotes")
+        if isinstance(node, yaml.MappingNode):
+            return self._convert_mapping(node, path)
+        if isinstance(node, yaml.SequenceNode):
+            self._lines |= {(*path, i): self._line(item) for i, item in enumerate(node.value)}
+            return [self._convert(item, (*path, i)) for i, item in enumerate(node.value)]
+        return None if _is_null(node) else node.value
+
+    def _convert_mapping(self, node: yaml.MappingNode, path: Path) -> dict[str, Any]:
+        result = {}
+        for name, (key, value) in self._entries(node, path, depth=0).items():
+            self._lines[*path, name] = self._line(key)
+            result[name] = self._convert(value, (*path, name))
+        return result
+
+    def _entries(self, node: yaml.Node, path: Path, depth: int) -> dict[str, Any]:
+        """A mapping's (key, value) nodes by name, with `<<` merged in."""
+        if not isinstance(node, yaml.MappingNode) or depth > MAX_DEPTH:
+            raise Unreadable(self._line(node), "<< takes a mapping or a list of mappings")
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise Unreadable(self._line(key), "a key must be text; is a template unrendered?")
+            if key.value == "<<":
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = self._entries(source, path, depth + 1) | merged
+                continue
+            if key.value in own:
+                self._lines[*path, key.value] = self._line(key)
+                first = self._line(own[key.value][0])
+                self.report((*path, key.value), f"duplicate key; it is already on line {first}")
+            own[key.value] = key, value
+        return merged | own
+
+
+def _compose(text: bytes | str) -> list[yaml.Node]:
+    if len(text.encode() if isinstance(text, str) else text) > MAX_BYTES:
+        raise Unreadable(1, "is larger than the limit of 1 MiB")
+    try:
+        check_bounds(text)
+        return [root for root in yaml.compose_all(text, yaml.CBaseLoader) if not _is_null(root)]
+    except yaml.YAMLError as error:
+        raise Unreadable.because(error) from None
+
+
+def _is_null(node: yaml.Node) -> bool:
+    plain = isinstance(node, yaml.ScalarNode) and not node.style
+    return plain and node.value in ("", "~", "null", "Null", "NULL")
+
+
+def _child(node: yaml.Node | None, name: str) -> yaml.Node | None:
+    entries = node.value if isinstance(node, yaml.MappingNode) else ()
+    return next((value for key, value in entries if key.value == name), None)

@@ -1,0 +1,84 @@
+"""From the text of a rules file to rules, or to all of its problems."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from webhook.kube import Json
+from webhook.kube.yaml_input import Unreadable
+from webhook.rules import consistency
+from webhook.rules.builtin import PRESETS, SHIPPED_RULES
+from webhook.rules.document import Document, Problem
+from webhook.rules.file_schema import RuleEntry, RulesFile, Settings
+from webhook.rules.model import Matcher, Rule, Rules
+from webhook.rules.schema import validate
+
+
+class BadRules(Exception):
+    def __init__(self, source: str, problems: list[Problem]) -> None:
+        self.problems = sorted(problems, key=lambda problem: problem.line)
+        self.lines = [problem.located(source) for problem in self.problems]
+        super().__init__("\n".join(self.lines))
+
+
+def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
+    """Takes a rules file or a ConfigMap that holds one. `source` names it in messages."""
+    try:
+        document = Document(text)
+    except Unreadable as error:
+        raise BadRules(source, [Problem(error.line, "", str(error))]) from None
+    validate(RulesFile, document.data, document, ())
+
+    # A file's own preset hides a built-in one, so that a new built-in can never break a file.
+    presets = {name: built_in_preset(name) for name in PRESETS}
+    for name, data in _section(document, "presets", dict).items():
+        settings = validate(Settings, data or {}, document, ("presets", name))
+        presets[name] = settings.fragments() if settings else []
+        consistency.node_constraints(presets[name], document, ("presets", name))
+
+    listed = _section(document, "rules", list)
+    rules: dict[int, Rule] = {}
+    for index, data in enumerate(listed):
+        if entry := validate(RuleEntry, data, document, ("rules", index), presets=presets):
+            rules[index] = _rule(entry, presets, document, index)
+    consistency.check_names(listed, document)
+    consistency.check_no_feedback(rules, built_in_preset("spread-nodes"), document)
+    consistency.check_combined_terms(rules, listed, document)
+
+    if document.problems:
+        raise BadRules(source, document.problems)
+    return tuple(rules.values())
+
+
+@cache
+def shipped_rules() -> Rules:
+    return load_rules(SHIPPED_RULES)
+
+
+@cache
+def built_in_preset(name: str) -> list[Json]:
+    return Settings.model_validate(PRESETS[name]["set"]).fragments()
+
+
+def _section(document: Document, key: str, shape: type) -> Any:
+    """A top-level section, or an empty one where the schema has already reported its shape."""
+    section = document.data.get(key) if isinstance(document.data, dict) else None
+    return section if isinstance(section, shape) else shape()
+
+
+def _rule(
+    entry: RuleEntry, presets: Mapping[str, list[Json]], document: Document, index: int
+) -> Rule:
+    fragments = [fragment for name in entry.presets for fragment in presets[name]]
+    fragments += entry.set.fragments() if entry.set else []
+    node_selector, node_terms = consistency.node_constraints(fragments, document, ("rules", index))
+    return Rule(
+        name=entry.name,
+        audit=entry.mode == "audit",
+        match=Matcher(entry.match),
+        exclude=Matcher(entry.exclude) if entry.exclude and entry.exclude.given() else None,
+        override=frozenset(entry.override),
+        fragments=fragments,
+        node_selector=node_selector,
+        node_terms=node_terms,
+    )

@@ -1,0 +1,134 @@
+"""What schemas are built from: a strict model, Kubernetes' kinds of name, and plain messages."""
+
+import difflib
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
+
+from webhook.rules.document import Document, Path, quoted
+
+
+@dataclass
+class _UnknownKey:
+    known: list[str]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sort_keys(cls, data: Any) -> Any:
+        """An empty key counts as absent. An unknown one takes the known ones to its message."""
+        if not isinstance(data, dict):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        return {
+            key: value if key in known else _UnknownKey(known)
+            for key, value in data.items()
+            if value is not None or key not in known
+        }
+
+
+M = TypeVar("M", bound=Model)
+
+
+def validate(model: type[M], data: Any, document: Document, path: Path, **context: Any) -> M | None:
+    """The validated model, or None after reporting all its problems to the document."""
+    try:
+        return model.model_validate(data, context=context)
+    except ValidationError as failure:
+        for error in failure.errors(include_url=False):
+            steps = tuple(step for step in error["loc"] if step != "[key]")
+            document.report(path + steps, _message(error))
+        return None
+
+
+def _message(error: ErrorDetails) -> str:
+    given, context = error["input"], error.get("ctx", {})
+    match error["type"]:
+        case "value_error":
+            return str(context["error"])
+        case "extra_forbidden":
+            return "unknown key" + suggestion(str(error["loc"][-1]), given.known)
+        case "missing":
+            return "is missing"
+        case "too_short":
+            return "is empty; fill it in or remove it"
+        case "string_type" if given is None:
+            return 'has no value; write "" for an empty one'
+        case "string_type":
+            return "must be text"
+        case "list_type" if isinstance(given, str):
+            return f"must be a list, like [{quoted(given)}]"
+        case "list_type":
+            return "must be a list; start each item with a dash"
+        case "dict_type" | "model_type":
+            return "must be a mapping of `key: value` pairs"
+        case "int_parsing" | "int_type" | "int_parsing_size":
+            return f"{quoted(given)} is not a whole number"
+    return error["msg"].replace("Input should be", "must be")
+
+
+def suggestion(word: str, options: Collection[str]) -> str:
+    # The cap keeps a file with thousands of presets and thousands of typos quick to refuse.
+    by_lower = {option.lower(): option for option in islice(options, 200) if option}
+    if close := difflib.get_close_matches(word[:80].lower(), by_lower, n=1):
+        return f"; did you mean {by_lower[close[0]]}?"
+    if len(by_lower) > 10:
+        return "; `jobpack presets` lists them"
+    return f"; use {' or '.join(by_lower.values())}"
+
+
+def require_one_of(word: str, what: str, options: Collection[str]) -> str:
+    if word not in options:
+        raise ValueError(f"{quoted(word)} is not {what}{suggestion(word, options)}")
+    return word
+
+
+def one_of(what: str, *options: str) -> AfterValidator:
+    return AfterValidator(lambda word: require_one_of(word, what, options))
+
+
+def shaped(what: str, pattern: str, hint: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{quoted(text)} is not {what}; {hint}")
+        return text
+
+    return AfterValidator(check)
+
+
+_NAME = r"[A-Za-z0-9](?:[-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
+_DOMAIN = (
+    r"(?=[^/]{1,253}(?:/|\Z))[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*"
+)
+_KEY = f"(?:{_DOMAIN}/)?{_NAME}"
+_NAME_HINT = "use up to 63 letters, digits, - _ and . with a letter or digit at each end"
+_KEY_HINT = f"after an optional prefix such as example.com/, {_NAME_HINT}"
+_DNS_HINT = "use lower-case letters, digits and -"
+
+Name = Annotated[str, shaped("a valid name", _NAME, _NAME_HINT)]
+LabelKey = Annotated[str, shaped("a label key", _KEY, _KEY_HINT)]
+LabelKeyOrEmpty = Annotated[str, shaped("a label key", f"(?:{_KEY})?", _KEY_HINT)]
+LabelValue = Annotated[str, shaped("a label value", f"(?:{_NAME})?", _NAME_HINT)]
+AnnotationKey = Annotated[str, shaped("an annotation key", f"(?ai){_KEY}", _KEY_HINT)]
+NodeName = Annotated[str, shaped("a node name", _DOMAIN, _DNS_HINT)]
+NamespaceName = Annotated[
+    str, shaped("a namespace name", r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?", _DNS_HINT)
+]
+NamespaceGlob = Annotated[
+    str, shaped("a namespace name or glob", r"[-a-z0-9*?\[\]!]{1,128}", f"{_DNS_HINT}, * and ?")
+]
+ExtendedResource = Annotated[
+    str,
+    shaped(
+        "an extended resource", rf"{_DOMAIN}/{_NAME}|hugepages-\w+", "name one like nvidia.com/gpu"
+    ),
+]
