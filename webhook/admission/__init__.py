@@ -1,0 +1,1 @@
+"""AdmissionReview in, AdmissionReview out. Nothing here knows HTTP."""

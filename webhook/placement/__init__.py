@@ -1,0 +1,1 @@
+"""What happens to a pod: `decide`, and the merges behind it. All of it is pure."""

@@ -1,0 +1,61 @@
+"""What the rules would do to one pod, and why."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import jsonpatch
+
+from webhook.kube import Json
+from webhook.kube.manifests import to_yaml
+from webhook.placement.decide import Companion, Decision, decide
+from webhook.rules.model import Rules
+
+
+@dataclass(frozen=True)
+class Explanation:
+    namespace: str
+    before: Json
+    after: Json
+    decision: Decision
+
+    def diff(self) -> list[str]:
+        return diff(self.before, self.after)
+
+
+def explain(
+    pod: Json,
+    rules: Rules,
+    namespace: str | None = None,
+    namespace_labels: Mapping[str, str] | None = None,
+) -> Explanation:
+    """Takes the companion as alive. Raises ValueError for a request that is no quantity."""
+    namespace = namespace or pod["metadata"].get("namespace") or "default"
+    if namespace_labels is not None:  # The API server gives every namespace this one.
+        namespace_labels = {"kubernetes.io/metadata.name": namespace, **namespace_labels}
+    decision = decide(pod, rules, namespace, namespace_labels, Companion())
+    return Explanation(namespace, pod, jsonpatch.apply_patch(pod, decision.patch), decision)
+
+
+def diff(before: Json, after: Json) -> list[str]:
+    """The fields that differ, whole. The rest stays out: a pod's environment holds tokens."""
+
+    def lines(pod: Json, other: Json) -> list[str]:
+        shown = {
+            section: {
+                key: _requests_only(value) if key == "containers" else value
+                for key, value in pod[section].items()
+                if value != other[section].get(key)
+            }
+            for section in ("metadata", "spec")
+            if pod[section] != other[section]
+        }
+        text = to_yaml(shown, sort_keys=True) if shown else ""
+        return text.replace("metadata: {}", "metadata:").replace("spec: {}", "spec:").splitlines()
+
+    old, new = lines(before, after), lines(after, before)
+    return list(difflib.unified_diff(old, new, n=len(old) + len(new), lineterm=""))[3:]
+
+
+def _requests_only(containers: list[Json]) -> list[Json]:
+    return [{"name": c.get("name"), "resources": c.get("resources", {})} for c in containers]
