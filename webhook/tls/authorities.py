@@ -1,0 +1,68 @@
+"""The CAs that the replicas share, and how their Secret stores them."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from webhook.tls.issue import BACKDATE, KeyPair
+
+SECRET_KEY = "authorities.json"
+
+
+class Authority(msgspec.Struct, frozen=True, rename="camel"):
+    certificate: str
+    # None for a CA whose Secret was lost. It stays trusted only until replicas have moved off it.
+    key: str | None = None
+    # When it was first read back from every caBundle.
+    trusted_since: datetime | None = None
+
+    def __post_init__(self) -> None:
+        self._parsed()
+
+    def _parsed(self) -> x509.Certificate:
+        return x509.load_pem_x509_certificate(self.certificate.encode())
+
+    @property
+    def issued(self) -> datetime:
+        return self._parsed().not_valid_before_utc + BACKDATE
+
+    @property
+    def expires(self) -> datetime:
+        return self._parsed().not_valid_after_utc
+
+    def key_pair(self) -> KeyPair:
+        assert self.key
+        return KeyPair(self.certificate.encode(), self.key.encode())
+
+
+class _Stored(msgspec.Struct):
+    version: Literal[1]
+    authorities: list[Authority]  # Oldest first.
+
+
+def encode(authorities: list[Authority]) -> bytes:
+    return msgspec.json.encode(_Stored(1, authorities))
+
+
+def decode(stored: bytes) -> list[Authority]:
+    """A damaged Secret holds no CA, and is replaced like a missing one."""
+    try:
+        return msgspec.json.decode(stored, type=_Stored).authorities
+    except ValueError:
+        return []
+
+
+def bundle_of(authorities: list[Authority]) -> bytes:
+    return "".join(authority.certificate for authority in authorities).encode()
+
+
+def in_bundle(bundle: bytes) -> list[Authority]:
+    """The API server accepts any bytes as a caBundle; junk holds no CA."""
+    try:
+        certificates = x509.load_pem_x509_certificates(bundle)
+    except ValueError:
+        return []
+    return [Authority(c.public_bytes(Encoding.PEM).decode()) for c in certificates]
