@@ -31,3 +31,8 @@ def print_json(value: object) -> None:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_diff(lines: list[str]) -> None:
+    for line in lines:
+        click.secho(printable(line), fg={"+": "green", "-": "red"}.get(line[:1]))

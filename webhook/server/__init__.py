@@ -1,0 +1,1 @@
+"""The running webhook: HTTP, TLS, metrics and logs. The only flask, gunicorn and gevent imports."""

@@ -1,0 +1,74 @@
+"""The HTTPS paths."""
+
+import time
+
+import gevent
+from flask import Flask, Response, request
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from webhook.admission.pods import review_pod
+from webhook.admission.review import MAX_REVIEW_BYTES, Malformed, envelope
+from webhook.admission.rules_edit import review_rules_edit
+from webhook.placement.decide import Companion
+from webhook.server import logs
+from webhook.server.metrics import Metrics
+from webhook.server.state import State
+
+_TOO_LARGE = "a review may be at most 8 MiB"
+
+
+def create_app(state: State, metrics: Metrics) -> Flask:
+    app = Flask("jobpack", static_folder=None)
+    # One over, because flask cuts a chunked body at this length without saying so.
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REVIEW_BYTES + 1
+
+    @app.post("/mutate")
+    def mutate() -> Response:
+        started = time.perf_counter()
+        body = _body()
+        companion = Companion(state.scheduler_name, state.scheduler_alive())
+        answer = review_pod(body, state.rules.rules, state.namespace_labels, companion)
+        metrics.record(answer.decision, time.perf_counter() - started)
+        logs.write_decision(answer)
+        return Response(answer.body, content_type="application/json")
+
+    @app.post("/validate")
+    def validate() -> Response:
+        body = _body()
+        uid = envelope(body).uid
+        # In a thread, so that pods are not kept waiting while a large file is checked.
+        reply, error = gevent.get_hub().threadpool.apply(review_rules_edit, (uid, body))
+        if error:
+            logs.write("error", "a rules edit went through unchecked", error=repr(error))
+        return Response(reply, content_type="application/json")
+
+    @app.get("/healthz")
+    def healthz() -> Response:
+        return _text("ok", 200)
+
+    @app.get("/readyz")
+    def readyz() -> Response:
+        reason = state.unready()
+        return _text(reason, 503) if reason else _text("ok", 200)
+
+    @app.errorhandler(Malformed)
+    def malformed(error: Malformed) -> Response:
+        logs.write("warning", "malformed request", error=str(error)[:300])
+        return _text(str(error), 400)
+
+    @app.errorhandler(HTTPException)
+    def refused(error: HTTPException) -> Response:
+        return _text(_TOO_LARGE if error.code == 413 else error.name, error.code or 400)
+
+    return app
+
+
+def _body() -> bytes:
+    body = request.get_data(cache=False)
+    if len(body) > MAX_REVIEW_BYTES:
+        raise RequestEntityTooLarge
+    return body
+
+
+def _text(message: str, status: int) -> Response:
+    return Response(message + "\n", status, content_type="text/plain; charset=utf-8")

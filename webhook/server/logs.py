@@ -1,0 +1,53 @@
+"""One JSON object a line, on standard error."""
+
+import logging
+import sys
+import traceback
+from datetime import UTC, datetime
+
+import msgspec
+
+from webhook.admission.pods import Answer
+
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
+
+
+def write(level: str, message: str, **fields: object) -> None:
+    record = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
+    sys.stderr.buffer.write(msgspec.json.encode(record, enc_hook=str) + b"\n")
+    sys.stderr.buffer.flush()
+
+
+def write_decision(answer: Answer) -> None:
+    """Names only, never the pod's body. It skips `logging`, which would triple its cost."""
+    decision = answer.decision
+    write(
+        "error" if decision.outcome == "error" else "info",
+        "decision",
+        namespace=answer.namespace[:253],
+        pod=answer.pod[:253],
+        outcome=decision.outcome,
+        reason=decision.reason,
+        rules=decision.rules,
+        audited=decision.audited,
+        placementHash=decision.placement_hash,
+        warnings=decision.warnings,
+        dryRun=answer.dry_run,
+    )
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = {key: value for key, value in vars(record).items() if key not in _STANDARD_FIELDS}
+        if record.exc_info:
+            fields["traceback"] = "".join(traceback.format_exception(*record.exc_info))
+        write(record.levelname.lower(), record.getMessage(), **fields)
+
+
+def capture_logging() -> None:
+    """Sends all of `logging` here: ours, gunicorn's and the libraries'."""
+    logging.basicConfig(level=logging.INFO, handlers=[_Handler()], force=True)
+    logging.captureWarnings(True)
+    gunicorn = logging.getLogger("gunicorn.error")
+    gunicorn.handlers.clear()
+    gunicorn.propagate = True
