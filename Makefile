@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: help test lint format demo manifests test-versions bench bench-packing clean
+.PHONY: help test lint format demo manifests test-versions clean
+.PHONY: bench bench-packing bench-reports bench-estimate bench-savings
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s %s\n", $$1, $$2}' Makefile
@@ -24,6 +25,30 @@ lint: $(READY) ## ruff, strict mypy and the import layers
 format: $(READY) ## Reformat the code
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+demo: $(READY) ## Install the chart on a local control plane, and watch it pack jobs
+	@$(BIN)/python -m hack.demo
+
+manifests: $(READY) ## Generate config/manifests from the chart
+	$(BIN)/python -m hack.manifests
+
+test-versions: $(READY) ## Install the chart and bind a job on Kubernetes 1.24 to 1.34
+	$(BIN)/pytest tests/chart/test_versions.py --all-versions
+
+bench: $(READY) ## The webhook's speed and memory, beside OPA
+	$(BIN)/python -m hack.bench.webhook
+
+bench-packing: $(READY) ## Scheduler profiles in eight scenes
+	$(BIN)/python -m hack.bench.packing
+
+bench-reports: $(READY) ## doctor, nodes and drift on 500 nodes and 5,000 pods
+	$(BIN)/python -m hack.bench.reports
+
+bench-estimate: $(READY) ## Time and memory of jobpack estimate
+	$(BIN)/python -m hack.bench.estimate
+
+bench-savings: $(READY) ## Replay TRACE=FILE through the real schedulers, beside the estimate
+	$(BIN)/python -m hack.bench.savings $(TRACE) $(ARGS)
 
 clean: ## Remove the virtual environment and the fetched binaries
 	rm -rf .venv .cache build dist

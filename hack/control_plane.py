@@ -9,16 +9,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
-
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from hack import binaries
 from hack.api import Api, loopback_session
 from hack.process import Process, free_port
 from webhook.kube import Json
+from webhook.tls.issue import new_ca
 
 
 class ControlPlane:
@@ -60,13 +59,9 @@ class ControlPlane:
     def _write_credentials(self) -> None:
         token = secrets.token_hex(16)
         (self.directory / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
-        (self.directory / "accounts.key").write_bytes(
-            ec.generate_private_key(ec.SECP256R1()).private_bytes(
-                serialization.Encoding.PEM,
-                serialization.PrivateFormat.TraditionalOpenSSL,
-                serialization.NoEncryption(),
-            )
-        )
+        ca = new_ca(datetime.now(UTC), timedelta(days=1))
+        (self.directory / "accounts.key").write_bytes(ca.key)
+        (self.directory / "clients.crt").write_bytes(ca.certificate)
         self.api = Api(f"https://127.0.0.1:{self._port}", self.directory / "apiserver.crt", token)
         self.kubeconfig = self._write_kubeconfig("admin", token)
 
@@ -97,6 +92,7 @@ class ControlPlane:
             f"--service-cluster-ip-range={self._services}",
             "--authorization-mode=RBAC",
             f"--token-auth-file={self.directory}/tokens.csv",
+            f"--client-ca-file={self.directory}/clients.crt",  # Schedulers look for it.
             f"--service-account-key-file={self.directory}/accounts.key",
             f"--service-account-signing-key-file={self.directory}/accounts.key",
             "--service-account-issuer=https://kubernetes.default.svc",

@@ -38,7 +38,8 @@ class RulesKeeper:
             return
         if self._last_seen:  # We have only seen bad rules. A replica that has good ones goes first.
             time.sleep(2)
-        metadata = {"name": RULES_CONFIG_MAP}
+        annotations = {config_map.SHIPPED_CHECKSUM: config_map.checksum(SHIPPED_RULES)}
+        metadata = {"name": RULES_CONFIG_MAP, "annotations": annotations}
         self._create(metadata, {RULES_KEY: SHIPPED_RULES}, "created the ConfigMap of shipped rules")
 
     def _keep_copy(self, replaced: Json) -> None:

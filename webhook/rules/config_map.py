@@ -10,6 +10,8 @@ from webhook.rules.model import Rules
 
 # The chart records here what it wrote, so that anyone can tell an edit made behind its back.
 _HELM_CHECKSUM = "jobpack.io/helm-checksum"
+# The server does the same for the shipped rules, which the chart may replace without asking.
+SHIPPED_CHECKSUM = "jobpack.io/shipped-checksum"
 
 
 def checksum(text: str | bytes) -> str:

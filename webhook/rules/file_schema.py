@@ -114,7 +114,7 @@ class Settings(Model):
         return annotations
 
     def fragments(self) -> list[Json]:
-        """The settings in a pod's own shapes, with no empty field: as the API server stores them."""
+        """The settings as the API server stores them in a pod: with no empty field."""
         fragment = self.model_dump(by_alias=True, exclude_defaults=True, exclude={"node_pool"})
         pool = [{"affinity": self.node_pool.as_affinity()}] if self.node_pool else []
         return [*pool, fragment]

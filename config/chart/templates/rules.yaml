@@ -1,0 +1,27 @@
+{{- with .Values.rules }}
+{{- $checksum := sha256sum . | trunc 12 }}
+{{- $live := lookup "v1" "ConfigMap" $.Release.Namespace "jobpack-rules" }}
+{{- $liveText := dig "data" "rules.yaml" "" $live }}
+{{- $liveChecksum := sha256sum $liveText | trunc 12 }}
+{{- /* Safe to replace: the same rules, what Helm last wrote, and the untouched shipped rules. */}}
+{{- $annotations := dig "metadata" "annotations" (dict) $live }}
+{{- $safe := list $checksum (get $annotations "jobpack.io/helm-checksum") (get $annotations "jobpack.io/shipped-checksum") (trimPrefix "edit-" $.Values.discardEditedRules) }}
+{{- if and $liveText (not (has $liveChecksum $safe)) }}
+{{- fail (printf "\n\nThe rules in the cluster were edited outside Helm, and this would replace them. To keep them, pass them to Helm:\n\n  kubectl -n %s get configmap jobpack-rules -o jsonpath='{.data.rules\\.yaml}' > live-rules.yaml\n\nTo replace them, add --set discardEditedRules=edit-%s (and with Helm 4, --force-conflicts)." $.Release.Namespace $liveChecksum) }}
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: jobpack-rules
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    app.kubernetes.io/name: jobpack
+  annotations:
+    jobpack.io/owner: Helm. Change these rules with helm upgrade --set-file rules=FILE.
+    jobpack.io/helm-checksum: {{ quote $checksum }}
+    # Rules outlive an uninstall, and an upgrade that no longer passes them.
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+data:
+  rules.yaml: {{ toJson . }}
+{{- end }}

@@ -1,0 +1,39 @@
+{{/* The packing profile. docs/scheduler.md gives the reason for each number. */}}
+{{- define "jobpack.scheduler.configuration" -}}
+apiVersion: kubescheduler.config.k8s.io/{{ ternary "v1" "v1beta3" (semverCompare ">=1.25" (include "jobpack.kubeVersion" .)) }}
+kind: KubeSchedulerConfiguration
+leaderElection:
+  leaderElect: true
+  resourceName: {{ quote .Values.scheduler.name }}
+  resourceNamespace: {{ quote .Release.Namespace }}
+# Above 100 nodes the default looks at a sample, which can miss the fullest node.
+percentageOfNodesToScore: 100
+profiles:
+  - schedulerName: {{ quote .Values.scheduler.name }}
+    # Scoring only. Autoscalers simulate the stock filters.
+    plugins:
+      score:
+        disabled:
+          - name: NodeResourcesBalancedAllocation
+          - name: ImageLocality
+        # The stock order, ten times stronger: fullness decides only among equally wanted nodes.
+        enabled:
+          - {name: TaintToleration, weight: 30}
+          - {name: NodeAffinity, weight: 20}
+          - {name: InterPodAffinity, weight: 20}
+          - {name: PodTopologySpread, weight: 20}
+          - {name: NodeResourcesFit, weight: 1}
+    pluginConfig:
+      - name: NodeResourcesFit
+        args:
+          scoringStrategy:
+            type: MostAllocated
+            resources:
+              {{- range $name, $weight := .Values.scheduler.resourceWeights }}
+              - {name: {{ quote $name }}, weight: {{ $weight }}}
+              {{- end }}
+      # No spreading for pods that a Service happens to select. A pod's own constraints still count.
+      - name: PodTopologySpread
+        args:
+          defaultingType: List
+{{- end }}

@@ -1,0 +1,44 @@
+{{- $hasMatchConditions := semverCompare ">=1.28" (include "jobpack.kubeVersion" .) }}
+{{- if and .Values.namespacePrefixes (not $hasMatchConditions) }}
+{{- fail "namespacePrefixes needs Kubernetes 1.28 or later" }}
+{{- end }}
+{{- $caSources := len (compact (list .Values.tls.caBundle .Values.tls.certManagerCertificate)) }}
+{{- if ne $caSources (ternary 0 1 (empty .Values.tls.secretName)) }}
+{{- fail "tls.secretName goes with exactly one of tls.certManagerCertificate and tls.caBundle" }}
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "jobpack.registration.metadata" . | nindent 2 }}
+webhooks:
+  - name: pods.jobpack.io
+    {{- include "jobpack.registration.pods" (list . `{key: jobpack.io/enabled, operator: In, values: ["true"]}`) | nindent 4 }}
+  {{- with .Values.namespacePrefixes }}
+  - name: prefixed-pods.jobpack.io
+    {{- include "jobpack.registration.pods" (list $ `{key: jobpack.io/enabled, operator: NotIn, values: ["true", "false"]}`) | nindent 4 }}
+    matchConditions:
+      - name: namespace-prefix
+        expression: {{ printf "%s.exists(prefix, request.namespace.startsWith(prefix))" (toJson .) | quote }}
+  {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "jobpack.registration.metadata" . | nindent 2 }}
+webhooks:
+  - name: rules.jobpack.io
+    {{- include "jobpack.registration.call" (list . "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [configmaps]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ quote .Release.Namespace }}
+    {{- if $hasMatchConditions }}
+    matchConditions:
+      - name: the-rules
+        expression: has(object.metadata.name) && object.metadata.name == "jobpack-rules"
+    {{- end }}

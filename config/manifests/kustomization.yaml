@@ -1,0 +1,7 @@
+# Generated from config/chart by `make manifests`. Do not edit.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - priority.yaml
+  - scheduler.yaml
+  - webhook.yaml

@@ -1,0 +1,253 @@
+# Generated from config/chart by `make manifests`. Do not edit.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: jobpack
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: jobpack
+      app.kubernetes.io/component: webhook
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: jobpack
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobpack
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [jobpack]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: jobpack
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobpack}
+subjects:
+  - {kind: ServiceAccount, name: jobpack, namespace: "jobpack"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: jobpack
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [jobpack-rules]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["jobpack-scheduler"]
+    verbs: [list, watch]
+  # RBAC cannot limit create to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [jobpack-ca]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: jobpack
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobpack}
+subjects:
+  - {kind: ServiceAccount, name: jobpack, namespace: "jobpack"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: jobpack
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+spec:
+  selector:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+  ports:
+    # A private GKE control plane reaches only 443 and 10250, and the first would need root.
+    - {name: https, port: 10250, targetPort: https}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: jobpack
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: jobpack
+      app.kubernetes.io/component: webhook
+  strategy:
+    # Replicas cannot share a node, so a surge would wait for a node that may never come.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: jobpack
+        app.kubernetes.io/component: webhook
+      annotations:
+        # Or its emptyDir would keep a node up.
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+    spec:
+      serviceAccountName: jobpack
+      priorityClassName: "jobpack"
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: jobpack
+                  app.kubernetes.io/component: webhook
+      nodeSelector:
+        kubernetes.io/os: linux
+      # On SIGTERM it goes on serving for 5 s while the Service lets go of it, so there is no preStop.
+      terminationGracePeriodSeconds: 15
+      containers:
+        - name: webhook
+          image: "jobpack:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --in-cluster
+            - --namespace=jobpack
+            - --listen=:10250
+            - --metrics-listen=:9090
+            - --scheduler-name=jobpack-scheduler
+            - --ca-lifetime=365d
+          ports:
+            - {name: https, containerPort: 10250}
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {scheme: HTTPS, port: https, path: /readyz}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          # On the plain port: a replica that is waiting for its certificate gains nothing by a restart.
+          livenessProbe:
+            httpGet: {port: metrics, path: /metrics}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # In memory, because the serving key passes through it.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: jobpack
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+webhooks:
+  - name: pods.jobpack.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    # KubeSpawner gives a pod's creation 3 s, so even a hung webhook must be given up on before that.
+    timeoutSeconds: 2
+    clientConfig:
+      service: {name: jobpack, namespace: "jobpack", port: 10250, path: /mutate}
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    objectSelector:
+      matchExpressions:
+        - {key: jobpack.io/skip, operator: NotIn, values: ["true"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: jobpack.io/enabled, operator: In, values: ["true"]}
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "jobpack"]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: jobpack
+  labels:
+    app.kubernetes.io/name: jobpack
+    app.kubernetes.io/component: webhook
+webhooks:
+  - name: rules.jobpack.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    # KubeSpawner gives a pod's creation 3 s, so even a hung webhook must be given up on before that.
+    timeoutSeconds: 2
+    clientConfig:
+      service: {name: jobpack, namespace: "jobpack", port: 10250, path: /validate}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [configmaps]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "jobpack"
+    matchConditions:
+      - name: the-rules
+        expression: has(object.metadata.name) && object.metadata.name == "jobpack-rules"

@@ -1,0 +1,159 @@
+"""Installs the chart on a local control plane, and runs its pods as local processes.
+
+There is no kubelet, so this plays that part: each program gets its Deployment's own arguments,
+volumes and ServiceAccount. Only addresses and paths are changed.
+"""
+
+import json
+import sys
+import tempfile
+from base64 import b64decode
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from hack import ROOT, binaries
+from hack.api import loopback_session
+from hack.control_plane import ControlPlane
+from hack.process import Process, free_port, wait_for
+from webhook.cluster import paths
+from webhook.kube import Json
+from webhook.names import COMPANION, ENABLED_LABEL, NAME, RULES_CONFIG_MAP, RULES_KEY
+from webhook.rules.config_map import checksum
+
+CHART = ROOT / "config" / "chart"
+RULES = f"{paths.config_maps(NAME)}/{RULES_CONFIG_MAP}"
+_PROBE_NAMESPACE = "jobpack-probe"
+
+
+@dataclass
+class Replica:
+    process: Process
+    address: tuple[str, int]
+    metrics_port: int
+
+    def metrics_text(self) -> str:
+        url = f"http://127.0.0.1:{self.metrics_port}/metrics"
+        return loopback_session().get(url, timeout=10).text
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the series that have these labels."""
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(self.metrics_text())
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    def log(self) -> list[Json]:
+        return [json.loads(line) for line in self.process.log.read_text().split("\n")[:-1]]
+
+
+class Install:
+    """jobpack on a control plane. `Install(plane).up()` is a whole, working one."""
+
+    def __init__(self, plane: ControlPlane) -> None:
+        self.plane, self.api = plane, plane.api
+        self.replicas: list[Replica] = []
+        self.api.add_namespace(_PROBE_NAMESPACE, {ENABLED_LABEL: "true"})
+
+    def up(self, *helm_arguments: object, scheduler: bool = True) -> "Install":
+        self.helm("install", *helm_arguments)
+        if scheduler:
+            self.scheduler = self.start_scheduler()
+        self.webhook = self.start_webhook()
+        self.wait_until_called()
+        if scheduler:
+            wait_for(lambda: self.webhook.metric("jobpack_scheduler_alive"), "a Lease renewal")
+        return self
+
+    def helm(self, verb: str, *arguments: object, program: str = "helm") -> str:
+        """`verb` is install or upgrade."""
+        options = [f"--namespace={NAME}", "--create-namespace", *arguments]
+        return self.plane.run(program, verb, NAME, CHART, *options).stdout
+
+    def service_address(self) -> tuple[str, int]:
+        spec = self.api.get(f"{paths.NAMESPACES}/{NAME}/services/{NAME}")["spec"]
+        return spec["clusterIP"], spec["ports"][0]["port"]
+
+    def start_webhook(self, address: tuple[str, int] | None = None) -> Replica:
+        """With no address it listens at the Service's own, and so needs no proxy."""
+        address, metrics_port = address or self.service_address(), free_port()
+        arguments, kubeconfig = self._as_deployed(NAME)
+        local = {
+            "--in-cluster": f"--kubeconfig={kubeconfig}",
+            "--listen": f"--listen={address[0]}:{address[1]}",
+            "--metrics-listen": f"--metrics-listen=127.0.0.1:{metrics_port}",
+        }
+        arguments = [local.get(argument.split("=")[0], argument) for argument in arguments]
+        process = self.plane.start("webhook", [sys.executable, "-m", "webhook", *arguments])
+        self.replicas.append(Replica(process, address, metrics_port))
+        return self.replicas[-1]
+
+    def start_scheduler(self) -> Process:
+        (argument,), kubeconfig = self._as_deployed(COMPANION)
+        file = Path(argument.removeprefix("--config="))
+        connection = {"clientConnection": {"kubeconfig": str(kubeconfig)}}
+        file.write_text(json.dumps(yaml.safe_load(file.read_text()) | connection))
+        command = [
+            binaries.kubernetes("kube-scheduler", self.plane.version),
+            argument,
+            f"--authentication-kubeconfig={kubeconfig}",
+            f"--authorization-kubeconfig={kubeconfig}",
+            "--bind-address=127.0.0.1",
+            f"--secure-port={free_port()}",
+        ]
+        return self.plane.start(COMPANION, command)
+
+    def _as_deployed(self, name: str) -> tuple[list[str], Path]:
+        """A Deployment's arguments with its volumes written out, and its account's kubeconfig."""
+        deployment = self.api.get(f"/apis/apps/v1/namespaces/{NAME}/deployments/{name}")
+        spec = deployment["spec"]["template"]["spec"]
+        (container,) = spec["containers"]
+        volumes = {volume["name"]: volume for volume in spec["volumes"]}
+        arguments: list[str] = container["args"]
+        for mount in container["volumeMounts"]:
+            directory = Path(tempfile.mkdtemp(dir=self.plane.directory))
+            for key, content in self._files(volumes[mount["name"]]).items():
+                (directory / key).write_bytes(content)
+            arguments = [a.replace(f"={mount['mountPath']}/", f"={directory}/") for a in arguments]
+        return arguments, self.plane.kubeconfig_for(NAME, spec["serviceAccountName"])
+
+    def _files(self, volume: Json) -> dict[str, bytes]:
+        if "secret" in volume:
+            secret = self.api.get(f"{paths.secrets(NAME)}/{volume['secret']['secretName']}")
+            return {key: b64decode(value) for key, value in secret["data"].items()}
+        if "configMap" in volume:
+            config_map = self.api.get(f"{paths.config_maps(NAME)}/{volume['configMap']['name']}")
+            return {key: value.encode() for key, value in config_map["data"].items()}
+        return {}
+
+    def is_called(self) -> bool:
+        """Whether a pod sent through the API server reaches a replica that has rules."""
+        running = [replica for replica in self.replicas if replica.process.popen.poll() is None]
+
+        def decisions() -> float:
+            name = "jobpack_decisions_total"
+            return sum(r.metric(name) - r.metric(name, outcome="error") for r in running)
+
+        before = decisions()
+        pod = {"metadata": {"name": "probe"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}
+        self.api.create_pod(_PROBE_NAMESPACE, pod, dry_run=True)
+        return decisions() > before
+
+    def wait_until_called(self) -> None:
+        self.replicas[-1].process.wait_until(self.is_called)
+
+    def set_rules(self, text: str) -> None:
+        """Edits the ConfigMap, and waits until the running replicas have the new rules."""
+        self.api.patch(RULES, {"data": {RULES_KEY: text}})
+        self.wait_for_rules(text)
+
+    def wait_for_rules(self, text: str, timeout: float = 30) -> None:
+        def in_force() -> bool:
+            running = (r for r in self.replicas if r.process.popen.poll() is None)
+            return all(r.metric("jobpack_rules_info", hash=checksum(text)) for r in running)
+
+        wait_for(in_force, "the rules to be in force", timeout)

@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from hack.control_plane import ControlPlane
+from hack.install import Install
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-versions", action="store_true", help="not just the newest Kubernetes")
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """A real control plane for one file's tests."""
+    with ControlPlane() as control_plane:
+        yield control_plane
+
+
+@pytest.fixture(scope="module")
+def install(plane):
+    """The chart on that control plane, with its webhook and its scheduler running."""
+    return Install(plane).up()

@@ -1,0 +1,52 @@
+"""Pods, reviews and rules for tests."""
+
+import json
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from webhook.cli.main import main
+from webhook.rules.load import load_rules
+
+DATA = Path(__file__).parent / "data"
+POD_NAMES = sorted(path.stem for path in (DATA / "pods").glob("*.json"))
+HEADER = "apiVersion: jobpack.io/v1alpha1\nkind: Rules\n"
+EVERY_POD = {"namespaces": ["*"]}
+
+
+def sample_pod(name):
+    return json.loads((DATA / "pods" / f"{name}.json").read_text())
+
+
+def sample_review(name="gitlab-job-v18"):
+    return json.loads((DATA / "reviews" / f"{name}.json").read_text())
+
+
+def job(labels=(), annotations=(), **spec):
+    """A small GitLab job that has requests."""
+    metadata = {
+        "generateName": "job-",
+        "labels": {"job.runner.gitlab.com/pod": "p", **dict(labels)},
+    }
+    if annotations:
+        metadata["annotations"] = dict(annotations)
+    container = {"name": "build", "image": "alpine", "resources": {"requests": {"cpu": "1"}}}
+    spec = {"containers": [container], **spec}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def rules_text(*rules, **top_level):
+    """A rules file. A rule with no name is r0, r1..., and one with no match takes every pod."""
+    listed = [{"name": f"r{i}", "match": EVERY_POD, **rule} for i, rule in enumerate(rules)]
+    return json.dumps(
+        {"apiVersion": "jobpack.io/v1alpha1", "kind": "Rules", "rules": listed, **top_level}
+    )
+
+
+def rules_of(*rules, **top_level):
+    return load_rules(rules_text(*rules, **top_level))
+
+
+def jobpack(*arguments, stdin=None):
+    """Runs a command in this process. A traceback fails the test."""
+    return CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
