@@ -60,8 +60,8 @@ class ControlPlane:
         token = secrets.token_hex(16)
         (self.directory / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
         ca = new_ca(datetime.now(UTC), timedelta(days=1))
-        (self.directory / "accounts.key").write_bytes(ca.key)
-        (self.directory / "clients.crt").write_bytes(ca.certificate)
+        (self.directory / "ca.key").write_bytes(ca.key)
+        (self.directory / "ca.crt").write_bytes(ca.certificate)
         self.api = Api(f"https://127.0.0.1:{self._port}", self.directory / "apiserver.crt", token)
         self.kubeconfig = self._write_kubeconfig("admin", token)
 
@@ -92,9 +92,12 @@ class ControlPlane:
             f"--service-cluster-ip-range={self._services}",
             "--authorization-mode=RBAC",
             f"--token-auth-file={self.directory}/tokens.csv",
-            f"--client-ca-file={self.directory}/clients.crt",  # Schedulers look for it.
-            f"--service-account-key-file={self.directory}/accounts.key",
-            f"--service-account-signing-key-file={self.directory}/accounts.key",
+            # Schedulers log errors until both of these are published.
+            f"--client-ca-file={self.directory}/ca.crt",
+            f"--requestheader-client-ca-file={self.directory}/ca.crt",
+            "--requestheader-allowed-names=nobody",
+            f"--service-account-key-file={self.directory}/ca.crt",
+            f"--service-account-signing-key-file={self.directory}/ca.key",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--allow-privileged",  # KubeSpawner's init container is.
             # No controller manager runs to lift the not-ready taint from new nodes.
