@@ -3,6 +3,12 @@
 import click
 
 from webhook import __version__
+from webhook.cli.certs import certs
+from webhook.cli.check import check
+from webhook.cli.estimate import estimate
+from webhook.cli.explain import explain
+from webhook.cli.presets import presets
+from webhook.cli.serve import serve
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -12,3 +18,7 @@ def main() -> None:
 
     Exit status: 0 is fine, 1 is problems found, 2 is could not run.
     """
+
+
+for command in (serve, check, explain, presets, certs, estimate):
+    main.add_command(command)

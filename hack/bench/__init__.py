@@ -1,0 +1,1 @@
+"""Benchmarks. Each is a `make bench-...` target."""

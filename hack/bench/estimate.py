@@ -1,0 +1,64 @@
+"""Times `jobpack estimate`, from start to exit, on synthetic histories."""
+
+import itertools
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from subprocess import PIPE, Popen
+
+from webhook.estimate.model import Row
+from webhook.estimate.sample import sample
+
+MAX_MIB = 500
+
+
+def as_csv(rows: Iterable[Row]) -> Iterator[str]:
+    yield "start,duration,cpu,memory\n"
+    for row in rows:
+        yield f"{_date(row.start)},{row.duration},{row.cpu}m,{row.memory}\n"
+
+
+def as_gitlab(rows: Iterable[Row]) -> Iterator[str]:
+    for number, row in enumerate(rows):
+        times = {"started_at": _date(row.start), "finished_at": _date(row.start + row.duration)}
+        yield json.dumps({"id": number, "name": row.name, **times}) + "\n"
+
+
+def _date(seconds: float) -> str:
+    return datetime.fromtimestamp(1_750_000_000 + seconds, UTC).isoformat()
+
+
+def measure(history: Path) -> tuple[float, float, int]:
+    """Seconds, peak MiB, and the peak nodes of the replay."""
+    command = [sys.executable, "-m", "webhook", "estimate", str(history), "--output=json"]
+    began = time.monotonic()
+    with Popen([*command, "--node=cpu=16,memory=64Gi"], stdout=PIPE) as process:
+        assert process.stdout
+        report = json.load(process.stdout)
+        _, _, usage = os.wait4(process.pid, 0)
+    return time.monotonic() - began, usage.ru_maxrss / 1024, report["peakNodes"]["default"]
+
+
+def main() -> None:
+    missed = False
+    print(f"{'Jobs':>7}  {'Format':6}  {'Peak nodes':>10}  {'Seconds':>7}  {'MiB':>4}")
+    # Ten times the jobs come from ten times as long, and from a cluster ten times as busy.
+    for jobs, rate, max_seconds in [(25_000, 20, 5), (250_000, 20, 60), (250_000, 200, 60)]:
+        for name, write in {"CSV": as_csv, "GitLab": as_gitlab}.items():
+            with tempfile.NamedTemporaryFile("w") as file:
+                file.writelines(write(itertools.islice(sample(365, rate), jobs)))
+                file.flush()
+                seconds, mib, nodes = measure(Path(file.name))
+            print(f"{jobs:7,}  {name:6}  {nodes:10}  {seconds:7.1f}  {mib:4.0f}", flush=True)
+            missed |= seconds > max_seconds or mib > MAX_MIB
+    if missed:
+        sys.exit(f"Missed a target: 25,000 jobs in 5 s, 250,000 in 60 s and {MAX_MIB} MiB.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Jobs, nodes and the assumptions of a replay."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+PODS_PER_NODE = 110  # The kubelet's default.
+MAX_NODES = 5000  # The most that Kubernetes supports.
+NEVER_STARTED = "never started"
+NOT_FINISHED = "not finished"
+
+
+class CannotEstimate(ValueError):
+    """The history as a whole cannot be used. The message says why."""
+
+
+class Size(NamedTuple):
+    cpu: int
+    memory: int
+
+    def __str__(self) -> str:
+        return f"{self.cpu / 1000:g} CPU and {self.memory / 2**30:.4g} GiB"
+
+
+class Job(NamedTuple):
+    start: float
+    duration: float
+    size: Size
+
+
+class Row(NamedTuple):
+    """A job as a history gives it. A request of 0 is one that it does not give."""
+
+    name: str
+    start: float
+    duration: float
+    cpu: int = 0
+    memory: int = 0
+
+
+class Unusable(NamedTuple):
+    name: str
+    reason: str
+
+
+class Room(NamedTuple):
+    """What is still free on a node."""
+
+    cpu: int
+    memory: int
+    pods: int = PODS_PER_NODE
+
+    def holds(self, size: Size) -> int:
+        """How many more jobs of this size fit."""
+        return min(self.cpu // size.cpu, self.memory // size.memory, self.pods)
+
+    def less(self, size: Size, jobs: int = 1) -> "Room":
+        return Room(self.cpu - jobs * size.cpu, self.memory - jobs * size.memory, self.pods - jobs)
+
+
+_USUAL_JOB = Size(2000, 4 * 2**30)
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    node: Size
+    job: Size = _USUAL_JOB  # Where the history gives no requests.
+    boot: float = 90
+    idle: float = 600  # Cluster Autoscaler's --scale-down-unneeded-time
+    taint_after: float = 10  # and its --scan-interval.
+    min_nodes: int = 0
+
+
+# (time, nodes from then on), in order.
+Timeline = list[tuple[float, int]]

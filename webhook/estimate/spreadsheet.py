@@ -1,0 +1,164 @@
+"""Reads a CSV history as a spreadsheet saves it."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from webhook.estimate import values
+from webhook.estimate.model import NEVER_STARTED, NOT_FINISHED, CannotEstimate, Row, Unusable
+from webhook.estimate.values import DAY_AND_MONTH, Ambiguous
+
+# Start, started_at, Duration (min), memory_gib, CPU request.
+_HEADING = re.compile(
+    r"(?:job )?(?:(?P<start>start(?:ed)?)|(?P<end>end(?:ed)?|finish(?:ed)?|completed)"
+    r"|(?P<duration>duration)|(?P<cpu>v?cpus?)|(?P<memory>mem(?:ory)?))"
+    r"(?: ?(?:at|date|time|timestamp|requests?|utc))*"
+    r"(?: (?P<unit>m?s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|cores|[kmg]i?b?|bytes))?"
+)
+_BLANK = {"", "-", "null", "none", "n/a", "na", "#n/a", "nan", "<none>"}
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_DIGITS = re.compile(r"[\d.,' \u2019]+")
+_TITLE_LINES = 50
+
+Columns = dict[str, tuple[int, str]]  # A column's position, and the unit in its heading.
+Cells = dict[str, str]
+
+
+def read_csv(data: bytearray, limit: int) -> Iterator[Row | Unusable]:
+    try:
+        delimiter, columns = _find_header(data)
+        rows = list(itertools.islice(_rows(data, delimiter, columns), limit + 1))
+    except csv.Error as error:
+        raise CannotEstimate(f"not readable as CSV: {error}") from None
+    if len(rows) > limit:
+        raise CannotEstimate(f"over {limit:,} jobs, the limit; export a shorter period")
+    decimal = _decimal_mark(rows) or ("." if delimiter == "," else "")
+    parse_time = partial(values.parse_time, day_first=_day_first(rows))
+    parsers: dict[str, Callable[[str], float]] = {
+        "start": parse_time,
+        "end": parse_time,
+        "duration": values.parse_duration,
+        "cpu": values.parse_cpu,
+        "memory": values.parse_memory,
+    }
+    _refuse_serial_dates(rows)
+    for name, cells in rows:
+        found = {}
+        try:
+            for column, cell in cells.items():
+                found[column] = parsers[column](_plain(cell, decimal, columns[column][1]))
+        except Ambiguous as error:
+            raise CannotEstimate(f"{name}: {error}") from None
+        except (ValueError, OverflowError):
+            yield Unusable(f"{name} ({cell[:40]!r})", f"unreadable {column}")
+        else:
+            yield _row(name, found)
+
+
+def _row(name: str, found: dict[str, float]) -> Row | Unusable:
+    if "start" not in found:
+        return Unusable(name, NEVER_STARTED)
+    if "duration" not in found and "end" not in found:
+        return Unusable(name, NOT_FINISHED)
+    duration = found["duration"] if "duration" in found else found["end"] - found["start"]
+    return Row(
+        name, found["start"], duration, int(found.get("cpu", 0)), int(found.get("memory", 0))
+    )
+
+
+def _records(data: bytearray, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return ((reader.line_num, record) for record in reader)
+
+
+def _columns(record: list[str]) -> Columns:
+    """The columns that a record names, if it is a header."""
+    columns: Columns = {}
+    for position, heading in enumerate(record):
+        if match := _HEADING.fullmatch(" ".join(re.findall("[a-z]+", heading.lower()))):
+            column, *unit = (name for name, text in match.groupdict().items() if text)
+            if column in columns:
+                raise CannotEstimate(f"two columns give the {column}; keep one")
+            columns[column] = position, match["unit"] if unit and match["unit"] != "bytes" else ""
+    return columns if "start" in columns and columns.keys() & {"duration", "end"} else {}
+
+
+def _find_header(data: bytearray) -> tuple[str, Columns]:
+    for delimiter in ",;\t|":
+        for _, record in itertools.islice(_records(data[: 2**16], delimiter), _TITLE_LINES):
+            if columns := _columns(record):
+                return delimiter, columns
+    raise CannotEstimate(
+        "found neither JSON nor a CSV header with a start column and a duration or end column"
+    )
+
+
+def _rows(data: bytearray, delimiter: str, columns: Columns) -> Iterator[tuple[str, Cells]]:
+    records = _records(data, delimiter)
+    header = next(record for _, record in records if _columns(record))
+    for line, record in records:
+        if record == header or not "".join(record).strip():
+            continue
+        if any(record[len(header) :]):
+            raise CannotEstimate(
+                f"line {line} has more cells than the header; quote any that hold a {delimiter!r}"
+            )
+        cells = {c: " ".join(record[i].split()) for c, (i, _) in columns.items() if i < len(record)}
+        yield f"line {line}", {c: cell for c, cell in cells.items() if cell.lower() not in _BLANK}
+
+
+def _decimal_mark(rows: list[tuple[str, Cells]]) -> str:
+    """The mark in the first number that can be read only one way, as 1,5 can and 1,500 cannot."""
+    for _, cells in rows:
+        for cell in cells.values():
+            marks = re.findall("[.,]", cell) if _DIGITS.fullmatch(cell) else []
+            if marks and not _GROUPED.fullmatch(cell) and not DAY_AND_MONTH.match(cell):
+                return str(marks[-1] if marks.count(marks[-1]) == 1 else ".,".strip(marks[-1]))
+    return ""
+
+
+def _plain(cell: str, decimal: str, unit: str) -> str:
+    """A number with a decimal point, no digit grouping, and its heading's unit."""
+    if cell.isdigit():
+        return cell + unit
+    if not _DIGITS.fullmatch(cell) or DAY_AND_MONTH.match(cell):
+        return re.sub(r"^(\d+),(\d\d?)(?= ?[A-Za-z])", r"\1.\2", cell)
+    if not decimal and _GROUPED.fullmatch(cell):
+        raise Ambiguous(f"{cell!r} could be thousands or a fraction; save it with no grouping")
+    whole, _, fraction = cell.partition(decimal or ".")
+    if not re.fullmatch(r"\d*|\d{1,3}(\D\d{2,3})*\D\d{3}", whole):
+        raise Ambiguous(f"{cell!r} does not use the decimal mark of the other numbers")
+    return re.sub(r"\D", "", whole) + f".{fraction or 0}{unit}"
+
+
+def _day_first(rows: list[tuple[str, Cells]]) -> bool:
+    dates = {
+        match.groups(): f"{name}: {match[0]!r}"
+        for name, cells in reversed(rows)
+        for column in ("end", "start")
+        if (match := DAY_AND_MONTH.match(cells.get(column, "")))
+    }
+    day_first = any(int(first) > 12 or mark == "." for first, mark, _, _ in dates)
+    month_first = any(int(second) > 12 for _, _, second, _ in dates)
+    if len(dates) > 1 and day_first == month_first:
+        raise CannotEstimate(
+            f"{dates.popitem()[1]} could have the day or the month first; "
+            "format the dates as yyyy-mm-dd hh:mm:ss"
+        )
+    return day_first
+
+
+def _refuse_serial_dates(rows: list[tuple[str, Cells]]) -> None:
+    """A spreadsheet keeps a date as days since 1900, which would pass for seconds."""
+    starts = [cells["start"] for _, cells in rows if "start" in cells]
+    if all(re.fullmatch(r"4\d{4}([.,]\d+)?", start) for start in starts) and any(
+        len(start) > len("45000.000") for start in starts
+    ):
+        raise CannotEstimate(
+            f"start {starts[0]!r} looks like a spreadsheet's day number; "
+            "format the dates as yyyy-mm-dd hh:mm:ss"
+        )
