@@ -8,6 +8,10 @@ SKIP_LABEL = "jobpack.io/skip"
 RULES_ANNOTATION = "jobpack.io/rules"
 HASH_ANNOTATION = "jobpack.io/placement-hash"
 
+# A dry-run pod with this annotation always gets this warning back, which proves the whole path.
+PROBE_ANNOTATION = "jobpack.io/probe"
+PROBE_REPLY = "answered the probe"
+
 RULES_CONFIG_MAP = "jobpack-rules"
 RULES_KEY = "rules.yaml"
 CA_SECRET = "jobpack-ca"

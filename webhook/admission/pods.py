@@ -10,6 +10,7 @@ import msgspec
 from webhook.admission.review import Request, Review, allow, envelope
 from webhook.kube import Json
 from webhook.kube.pod import PlacementFields, pod_name
+from webhook.names import PROBE_ANNOTATION, PROBE_REPLY
 from webhook.placement.decide import Companion, Decision, decide
 from webhook.rules.model import Rules
 
@@ -41,6 +42,8 @@ def review_pod(
         else:
             labels = namespace_labels.get(request.namespace)
             decision = decide(pod, rules, request.namespace, labels, companion)
+        if request.dry_run and pod and PROBE_ANNOTATION in pod["metadata"].get("annotations", ()):
+            decision.warnings.append(PROBE_REPLY)
         reply = allow(request.uid, decision.warnings, decision.patch)
         name = pod_name(pod) if pod else request.name
         return Answer(reply, decision, request.namespace, name, bool(request.dry_run))

@@ -1,8 +1,10 @@
 """What the rules would do to one pod, and why."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import jsonpatch
 
@@ -38,12 +40,12 @@ def explain(
 
 
 def diff(before: Json, after: Json) -> list[str]:
-    """The fields that differ, whole. The rest stays out: a pod's environment holds tokens."""
+    """Only the fields that differ: a pod's environment holds tokens, and so can an annotation."""
 
     def lines(pod: Json, other: Json) -> list[str]:
         shown = {
             section: {
-                key: _requests_only(value) if key == "containers" else value
+                key: _shown(key, value, other[section].get(key))
                 for key, value in pod[section].items()
                 if value != other[section].get(key)
             }
@@ -51,11 +53,15 @@ def diff(before: Json, after: Json) -> list[str]:
             if pod[section] != other[section]
         }
         text = to_yaml(shown, sort_keys=True) if shown else ""
-        return text.replace("metadata: {}", "metadata:").replace("spec: {}", "spec:").splitlines()
+        return re.sub(r"(?m)^(\w+:|  \w+:|    resources:) \{\}$", r"\1", text).splitlines()
 
     old, new = lines(before, after), lines(after, before)
     return list(difflib.unified_diff(old, new, n=len(old) + len(new), lineterm=""))[3:]
 
 
-def _requests_only(containers: list[Json]) -> list[Json]:
-    return [{"name": c.get("name"), "resources": c.get("resources", {})} for c in containers]
+def _shown(field: str, value: Any, other: Any) -> Any:
+    if field == "containers":
+        return [{"name": value[0].get("name"), "resources": value[0].get("resources", {})}]
+    if field in ("labels", "annotations"):
+        return {key: text for key, text in value.items() if text != (other or {}).get(key)}
+    return value

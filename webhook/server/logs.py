@@ -51,3 +51,4 @@ def capture_logging() -> None:
     gunicorn = logging.getLogger("gunicorn.error")
     gunicorn.handlers.clear()
     gunicorn.propagate = True
+    gunicorn.setLevel(logging.WARNING)  # It would announce an http:// address: TLS is our work.

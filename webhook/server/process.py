@@ -20,6 +20,7 @@ from gunicorn.glogging import Logger
 from gunicorn.workers.ggevent import GeventWorker
 from prometheus_client import make_wsgi_app
 
+from webhook import __version__
 from webhook.server import logs
 from webhook.server.app import create_app
 from webhook.server.metrics import Metrics
@@ -89,11 +90,14 @@ class _Worker(GeventWorker):  # type: ignore[misc]
         connections = Pool(_MAX_CONNECTIONS)
         acceptor = StreamServer(listener, partial(self._handle_tls, listener), spawn=connections)
         acceptor.start()
+        host, port, *_ = listener.getsockname()
+        logs.write("info", "serving HTTPS", host=host, port=port, version=__version__)
         while self.alive:
             self._pause(0.2)
 
         # The Service goes on sending connections until its endpoints catch up, so keep accepting.
         # From now on gunicorn closes each one after its reply, which moves the API server along.
+        logs.write("info", "stopping", drainSeconds=server.drain_seconds)
         for _ in range(server.drain_seconds):
             self._pause(1)
         acceptor.close()
