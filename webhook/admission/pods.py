@@ -3,18 +3,18 @@
 import traceback
 from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import msgspec
 
-from webhook.admission.review import Request, Review, allow, envelope
+from webhook.admission.review import Envelope, Request, Review, allow, envelope
 from webhook.kube import Json
 from webhook.kube.pod import PlacementFields, pod_name
 from webhook.names import PROBE_ANNOTATION, PROBE_REPLY
 from webhook.placement.decide import Companion, Decision, decide
 from webhook.rules.model import Rules
 
-_DECODER = msgspec.json.Decoder(Review[PlacementFields])
+_DECODER = msgspec.json.Decoder(Review[Request[PlacementFields]])
 
 
 class Answer(NamedTuple):
@@ -55,7 +55,7 @@ def review_pod(
         return Answer(reply, decision, bare.namespace, bare.name, bool(bare.dry_run))
 
 
-def _not_a_new_pod(request: Request[Any]) -> str | None:
+def _not_a_new_pod(request: Envelope) -> str | None:
     is_pod = (request.kind.group, request.kind.kind, request.sub_resource) == ("", "Pod", "")
     return None if is_pod and request.operation == "CREATE" else "it is not the creation of a pod"
 

@@ -22,7 +22,9 @@ class _Kind(msgspec.Struct):
     kind: str = ""
 
 
-class Request(msgspec.Struct, Generic[T], rename="camel"):
+class Envelope(msgspec.Struct, rename="camel"):
+    """A request without its objects."""
+
     uid: Annotated[str, msgspec.Meta(min_length=1)]
     operation: str = ""
     namespace: str = ""
@@ -30,6 +32,9 @@ class Request(msgspec.Struct, Generic[T], rename="camel"):
     kind: _Kind = msgspec.field(default_factory=_Kind)
     sub_resource: str = ""
     dry_run: bool | None = False
+
+
+class Request(Envelope, Generic[T]):
     object: T | None = None
     old_object: T | None = None
 
@@ -37,17 +42,13 @@ class Request(msgspec.Struct, Generic[T], rename="camel"):
 class Review(msgspec.Struct, Generic[T], rename="camel"):
     api_version: Literal["admission.k8s.io/v1"]
     kind: Literal["AdmissionReview"]
-    request: Request[T]
+    request: T
 
 
-class _Unread(msgspec.Struct):
-    """Stands for an object whose fields are all skipped."""
-
-
-def envelope(body: bytes) -> Request[_Unread]:
-    """The request without its object. Raises Malformed."""
+def envelope(body: bytes) -> Envelope:
+    """Raises Malformed."""
     try:
-        return msgspec.json.decode(body, type=Review[_Unread]).request
+        return msgspec.json.decode(body, type=Review[Envelope]).request
     except (ValueError, RecursionError) as error:
         raise Malformed(f"not an admission.k8s.io/v1 AdmissionReview: {error}") from None
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from webhook.admission.review import Review, allow, refuse
+from webhook.admission.review import Request, Review, allow, refuse
 from webhook.kube import Json
 from webhook.names import RULES_CONFIG_MAP, RULES_KEY
 from webhook.rules import config_map
@@ -14,7 +14,7 @@ _MAX_PROBLEMS = 100
 def review_rules_edit(uid: str, body: bytes) -> tuple[bytes, Exception | None]:
     """The reply, and the error if the edit went through unchecked."""
     try:
-        request = msgspec.json.decode(body, type=Review[Json]).request
+        request = msgspec.json.decode(body, type=Review[Request[Json]]).request
         new, old = request.object, request.old_object
         # Before Kubernetes 1.28 a registration cannot select by name.
         if not new or new["metadata"].get("name") != RULES_CONFIG_MAP:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 import yaml
 
 from webhook.kube import Json
-from webhook.kube.pod import PlacementFields
+from webhook.kube.pod_shapes import check_shapes
 from webhook.kube.yaml_input import Unreadable, check_bounds
 
 MAX_BYTES = 16 * 2**20
@@ -89,10 +88,7 @@ def _pods(value: Any, owner: Json) -> Iterator[Json]:
 
 def _as_pod(template: Json, owner: Json) -> Json:
     pod: Json = {"apiVersion": "v1", "kind": "Pod", "metadata": {}, **template}
-    try:
-        msgspec.convert(pod, PlacementFields)
-    except msgspec.ValidationError as error:
-        raise ValueError(f"is not a valid pod: {error}") from None
+    check_shapes(pod)
     if not owner:
         return pod
     name = str(owner["metadata"].get("name", ""))

@@ -32,9 +32,11 @@ def merge_spec(spec: Json, plan: Plan) -> tuple[Patch, list[str]]:
     patch = [add(f"/spec/{field}", value) for field, value in changed.items() if value]
     patch += merge_map(spec, "/spec", "nodeSelector", nodes.selector)
     if requests := default_requests(spec, plan):
-        resources = spec["containers"][0].get("resources", {})
-        merged = {**resources, "requests": requests | resources.get("requests", {})}
-        patch.append(add("/spec/containers/0/resources", merged))
+        path, resources = "/spec/containers/0/resources", spec["containers"][0].get("resources")
+        if resources is None:
+            patch.append(add(path, {"requests": requests}))
+        else:
+            patch += merge_map(resources, path, "requests", requests)
     return patch, nodes.warnings
 
 
