@@ -1,0 +1,238 @@
+"""The merge rules, by example. Each applies the patch and compares the whole pod."""
+
+import copy
+
+import jsonpatch
+import pytest
+
+from tests.samples import job, rules_of, sample_pod
+from webhook.kube.node_affinity import PREFERRED, REQUIRED
+from webhook.kube.tolerations import API_SERVER_DEFAULTS
+from webhook.names import COMPANION, HASH_ANNOTATION, RULES_ANNOTATION
+from webhook.placement.decide import Companion, decide
+from webhook.rules.builtin import PRESETS
+from webhook.rules.load import shipped_rules
+
+BINPACK = {"presets": ["binpack"]}
+CI = {"key": "dedicated", "operator": "Equal", "value": "ci", "effect": "NoSchedule"}
+ALIVE, DEAD = Companion(), Companion(alive=False)
+
+
+def place(pod, *rules, companion=ALIVE):
+    """The pod afterwards, without jobpack's stamps, and the decision."""
+    decision = decide(pod, rules_of(*rules), "ci", {}, companion)
+    after = jsonpatch.apply_patch(pod, decision.patch)
+    annotations = after["metadata"].pop("annotations", {})
+    if rest := {k: v for k, v in annotations.items() if not k.startswith("jobpack.io/")}:
+        after["metadata"]["annotations"] = rest
+    return after, decision
+
+
+def is_in(key, *values):
+    return {"key": key, "operator": "In", "values": list(values)}
+
+
+def requiring(*terms):
+    terms = [{"matchExpressions": term} if term else {} for term in terms]
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
+
+
+def without_requests(pod):
+    del pod["spec"]["containers"][0]["resources"]
+    return pod
+
+
+def test_the_shipped_rules_pack_protect_and_stamp_a_job():
+    patch = decide(job(), shipped_rules(), "ci", {}, ALIVE).patch
+    # Running pods carry this hash. If it changes, an upgrade makes all of them look out of date.
+    stamps = {RULES_ANNOTATION: "ci-jobs", HASH_ANNOTATION: "173b2c060aa4f26e"}
+    annotations = PRESETS["no-evict"]["set"]["annotations"] | stamps
+    assert jsonpatch.apply_patch(job(), patch) == job({}, annotations, schedulerName=COMPANION)
+
+
+@pytest.mark.parametrize(
+    "pod",
+    [
+        job({"jobpack.io/skip": "true"}),
+        job({}, {"kubernetes.io/config.mirror": "x"}),
+        job({}, {"large": "x" * (256 * 1024 - 10)}),
+        job(nodeName="a"),
+        sample_pod("jupyterhub-image-puller"),
+    ],
+)
+def test_some_pods_are_left_alone(pod):
+    _, decision = place(pod, BINPACK)
+    assert (decision.outcome, decision.patch) == ("skipped", [])
+
+
+@pytest.mark.parametrize(
+    ("own", "override", "companion", "expected"),
+    [
+        ("default-scheduler", [], ALIVE, COMPANION),
+        ("mine", [], ALIVE, "mine"),
+        ("mine", ["schedulerName"], ALIVE, COMPANION),
+        ("default-scheduler", [], Companion("renamed"), "renamed"),
+        ("default-scheduler", [], DEAD, "default-scheduler"),
+        ("mine", ["schedulerName"], DEAD, "mine"),
+        (COMPANION, [], DEAD, "default-scheduler"),
+    ],
+)
+def test_which_scheduler_a_pod_gets(own, override, companion, expected):
+    rule = BINPACK | {"override": override, "set": {"tolerations": [CI]}}
+    after, decision = place(job(schedulerName=own), rule, companion=companion)
+    assert after == job(schedulerName=expected, tolerations=[CI])
+    assert (decision.outcome == "fallback") == bool(decision.warnings) == (not companion.alive)
+
+
+def test_another_schedulers_name_is_set_as_written_even_while_the_companion_is_dead():
+    name = "gke.io/optimize-utilization-scheduler"
+    after, decision = place(job(), BINPACK, {"set": {"schedulerName": name}}, companion=DEAD)
+    assert (after, decision.warnings) == (job(schedulerName=name), [])
+
+
+def test_maps_merge_by_key_where_the_later_rule_wins_and_the_pods_own_wins_over_all():
+    first = {"set": {"labels": {"a": "1", "b": "1"}, "annotations": {"x/y": "1", "z": "1"}}}
+    second = {"set": {"labels": {"b": "2", "c": "2"}, "annotations": {"z": "2"}}}
+    pod = job({"c": "own"}, {"x/y": "own", "z": "own"})
+    after, _ = place(pod, first, second | {"override": ["annotations"]})
+    assert after == job({"a": "1", "b": "2", "c": "own"}, {"x/y": "own", "z": "2"})
+
+
+def test_a_toleration_that_the_pod_covers_is_not_added():
+    pod = job(tolerations=[{"key": "dedicated", "operator": "Exists"}])
+    assert place(pod, {"set": {"tolerations": [CI]}})[0] == pod
+
+
+def test_a_rules_not_ready_toleration_replaces_the_default_but_not_the_pods_own():
+    not_ready, unreachable = API_SERVER_DEFAULTS
+    longer = not_ready | {"tolerationSeconds": 3600}
+    rule = {"set": {"tolerations": [longer]}}
+    assert place(job(tolerations=API_SERVER_DEFAULTS), rule)[0] == job(
+        tolerations=[unreachable, longer]
+    )
+    own = job(tolerations=[not_ready | {"tolerationSeconds": 30}])
+    assert place(own, rule)[0] == own
+
+
+def test_the_pods_own_spread_constraint_wins_over_one_with_the_same_keys():
+    own = PRESETS["spread-zones"]["set"]["topologySpreadConstraints"][0] | {"maxSkew": 5}
+    after, _ = place(job(topologySpreadConstraints=[own]), {"presets": ["spread-zones"]})
+    assert after == job({"jobpack.io/spread-zones": "true"}, topologySpreadConstraints=[own])
+
+
+def test_required_node_affinity_is_anded_term_by_term_and_an_empty_term_stays_empty():
+    a, b, x, y = is_in("zone", "a"), is_in("zone", "b"), is_in("pool", "x"), is_in("pool", "y")
+    after, _ = place(
+        job(affinity=requiring([a], [], [b])), {"set": {"affinity": requiring([x], [y])}}
+    )
+    assert after == job(affinity=requiring([a, x], [a, y], [], [b, x], [b, y]))
+
+
+@pytest.mark.parametrize(
+    ("match", "affinity"),
+    [
+        ("require", requiring([is_in("pool", "ci")])),
+        (
+            "prefer",
+            {
+                "nodeAffinity": {
+                    PREFERRED: [
+                        {"weight": 100, "preference": {"matchExpressions": [is_in("pool", "ci")]}}
+                    ]
+                }
+            },
+        ),
+        ("ignore", {}),
+    ],
+)
+def test_a_node_pool_expands_to_affinity(match, affinity):
+    rule = {"set": {"nodePool": {"labels": {"pool": "ci"}, "match": match}}}
+    assert place(job(affinity={}), rule)[0] == job(affinity=affinity)
+
+
+@pytest.mark.parametrize(
+    "own", [{"nodeSelector": {"pool": "a"}}, {"affinity": requiring([is_in("pool", "a")])}]
+)
+@pytest.mark.parametrize(
+    "wanted", [{"nodeSelector": {"pool": "b"}}, {"affinity": requiring([is_in("pool", "b")])}]
+)
+def test_in_a_contradiction_the_pods_own_stands_with_a_warning(own, wanted):
+    after, decision = place(job(**own), {"set": wanted | {"tolerations": [CI]}})
+    assert after == job(**own, tolerations=[CI])
+    assert "contradicts the pod's own" in decision.warnings[0]
+
+
+def test_between_two_rules_that_contradict_the_later_wins_with_a_warning():
+    first = {"set": {"nodeSelector": {"pool": "a", "disk": "ssd"}}}
+    after, decision = place(job(), first, {"set": {"affinity": requiring([is_in("pool", "b")])}})
+    assert after == job(nodeSelector={"disk": "ssd"}, affinity=requiring([is_in("pool", "b")]))
+    assert decision.warnings == [
+        "rule r0: its nodeSelector pool=a is left out: it contradicts a later rule"
+    ]
+
+
+def test_a_job_with_no_requests_is_spread_and_told_why():
+    after, decision = place(without_requests(job()), BINPACK)
+    spread = copy.deepcopy(PRESETS["spread-nodes"]["set"])
+    assert after == without_requests(job(**spread, schedulerName=COMPANION))
+    assert "defaultRequests" in decision.warnings[0]
+
+
+def test_default_requests_go_only_to_a_pod_with_none_anywhere():
+    rule = BINPACK | {"set": {"defaultRequests": {"cpu": "1"}}}
+    after, decision = place(without_requests(job()), rule)
+    assert (after, decision.warnings) == (job(schedulerName=COMPANION), [])
+    init = [{"name": "init", "resources": {"limits": {"memory": "1Gi"}}}]
+    after, _ = place(without_requests(job(initContainers=init)), rule)
+    assert after == without_requests(job(initContainers=init, schedulerName=COMPANION))
+
+
+EVERYTHING = {
+    "presets": ["binpack", "no-evict", "one-per-node"],
+    "set": {"tolerations": [CI], "nodeSelector": {"pool": "ci"}, "defaultRequests": {"cpu": "1"}},
+}
+
+
+def test_a_placeholder_gets_placement_but_no_annotations_or_requests():
+    pod = without_requests(job({"runner.gitlab.com/pause-pod": "true"}))
+    as_a_job, _ = place(job(), EVERYTHING)
+    after, _ = place(pod, EVERYTHING)
+    assert after["spec"] == without_requests(as_a_job)["spec"]
+    assert "annotations" not in after["metadata"]
+
+
+def test_tektons_assistant_gets_only_what_decides_its_nodes():
+    labels = {"tekton.dev/pipelineRun": "r", "app.kubernetes.io/component": "affinity-assistant"}
+    after, _ = place(job(labels), EVERYTHING)
+    assert after == job(labels, tolerations=[CI], nodeSelector={"pool": "ci"})
+
+
+def test_an_audit_rule_reports_but_touches_neither_the_pod_nor_its_stamps():
+    audit = {"mode": "audit", "presets": ["binpack", "no-evict", "spot-gke"]}
+    _, alone = place(job(), audit)
+    assert alone.patch == []
+    _, beside = place(job(), BINPACK, audit)
+    assert beside.patch == place(job(), BINPACK)[1].patch
+    assert beside.warnings == ["audit rule r1 would change affinity, annotations, tolerations"]
+
+
+def test_the_hash_follows_meaning_alone():
+    def hash_of(*rules, pod=None, companion=ALIVE):
+        return place(pod or job(), *rules, companion=companion)[1].placement_hash
+
+    other = {"key": "other", "operator": "Exists"}
+    rule = BINPACK | {"set": {"tolerations": [CI, other], "defaultRequests": {"cpu": "1"}}}
+    respelt = {"defaultRequests": {"cpu": "1000m"}, "tolerations": [other, CI | {"operator": None}]}
+    unrelated = {"match": {"workloads": ["spark"]}, "presets": ["no-evict"]}
+    assert {
+        hash_of({"name": "renamed", "set": respelt}, unrelated, BINPACK),
+        hash_of(rule, companion=DEAD),
+        hash_of(rule, pod=job(tolerations=[CI])),
+    } == {hash_of(rule)}
+    assert hash_of(rule, {"presets": ["no-evict"]}) != hash_of(rule)
+
+
+def test_the_hash_of_every_kind_of_setting_stays_as_pods_have_stored_it():
+    presets = ["colocate", "spread-zones", "spot-gke", "jupyterhub-user-require"]
+    _, decision = place(job(), EVERYTHING, {"presets": presets, "override": ["annotations"]})
+    assert decision.placement_hash == "1b6db01aac80deae"

@@ -1,0 +1,50 @@
+import pytest
+
+from tests.samples import job, rules_of
+from webhook.rules.model import LABELS_UNKNOWN, Subject
+
+
+def with_gpus(count):
+    pod = job({"tier": "fast"}, {"ref": "release/1"})
+    pod["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": count}
+    return pod
+
+
+def miss(rule, pod, namespace_labels):
+    (loaded,) = rules_of({"presets": ["binpack"], **rule})
+    return loaded.miss(Subject(pod, "team-a", namespace_labels))
+
+
+CRITERIA = [
+    ("workloads", ["spark", "gitlab-runner"], ["spark"]),
+    ("namespaces", ["ci", "team-*"], ["team"]),
+    ("namespaceSelector", {"matchLabels": {"env": "ci"}}, {"matchLabels": {"env": "prod"}}),
+    (
+        "podSelector",
+        {"matchExpressions": [{"key": "other", "operator": "NotIn", "values": ["x"]}]},
+        {"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]},
+    ),
+    ("annotations", {"ref": "release/*"}, {"ref": "release/*", "other": "*"}),
+    ("resources", ["amd.com/gpu", "nvidia.com/gpu"], ["amd.com/gpu"]),
+]
+
+
+@pytest.mark.parametrize(("key", "met", "unmet"), CRITERIA)
+def test_each_criterion_matches_and_excludes(key, met, unmet):
+    pod, labels = with_gpus(1), {"env": "ci"}
+    assert miss({"match": {key: met}}, pod, labels) is None
+    assert miss({"exclude": {key: met}}, pod, labels) == "its exclude matches the pod"
+    assert miss({"exclude": {key: unmet}}, pod, labels) is None
+    every_other_is_met = {name: value for name, value, _ in CRITERIA} | {key: unmet}
+    assert miss({"match": every_other_is_met}, pod, labels)
+
+
+def test_a_request_for_no_gpus_is_no_request():
+    reason = miss({"match": {"resources": ["nvidia.com/gpu"]}}, with_gpus("0"), {})
+    assert reason == "the pod does not request nvidia.com/gpu"
+
+
+@pytest.mark.parametrize("section", ["match", "exclude"])
+def test_a_rule_that_needs_unknown_namespace_labels_does_not_match(section):
+    rule = {section: {"namespaceSelector": {"matchLabels": {"env": "ci"}}}}
+    assert miss(rule, job(), None) == LABELS_UNKNOWN

@@ -1,0 +1,91 @@
+"""The order of a rotation, on a virtual clock. tests/chart/test_certificates.py runs a real one."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography import x509
+from cryptography.x509.verification import PolicyBuilder, Store
+
+from webhook.tls import authorities, rotation
+from webhook.tls.issue import new_ca, new_leaf
+
+START = datetime(2030, 1, 1, tzinfo=UTC)
+LIFETIME = timedelta(minutes=120)
+MARGIN = rotation.margin_for(LIFETIME)
+
+
+class World:
+    """A Secret, a caBundle, and the CA behind each of two replicas' leaves."""
+
+    def __init__(self):
+        self.now, self.secret, self.bundle, self.issuers = START, b"", b"", [None, None]
+
+    def step(self, replica):
+        stored = authorities.decode(self.secret)
+        step = rotation.next_step(self.now, MARGIN, stored, [self.bundle], self.issuers[replica])
+        match step:
+            case rotation.Store():
+                ca = new_ca(self.now, LIFETIME)
+                new = [authorities.Authority(ca.certificate.decode(), ca.key.decode())]
+                self.secret = authorities.encode(step.authorities + new * step.add_new)
+            case rotation.Publish():
+                self.bundle = step.bundle
+            case rotation.Sign():
+                self.issuers[replica] = step.authority.certificate
+        return step
+
+    def settle(self):
+        assert not [self.step(0) or self.step(1) for _ in range(12)][-1]
+
+    def trusted(self):
+        valid = {a.certificate for a in authorities.in_bundle(self.bundle) if a.expires > self.now}
+        return set(self.issuers) <= valid
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_leaf_stays_trusted_through_rotations_and_lost_secrets(seed):
+    chance, world, issuers = random.Random(seed), World(), set()
+    world.settle()
+    for minute in range(1, 400):
+        world.now += timedelta(minutes=1)
+        if minute % 150 == 30 + seed:
+            world.secret = chance.choice([b"", b"junk"])
+        for _ in range(4):
+            world.step(chance.randrange(2))
+            assert world.trusted()
+        issuers.add(world.issuers[0])
+    assert len(issuers) >= 5
+    assert len(authorities.decode(world.secret)) <= 2
+
+
+def test_the_wait_starts_again_if_the_successor_leaves_the_bundle():
+    world = World()
+    world.settle()
+    first = world.issuers[0]
+    for wait, wipe in [(LIFETIME * 2 / 3, False), (MARGIN * 0.9, True), (MARGIN * 0.9, False)]:
+        world.now += wait
+        world.bundle = b"" if wipe else world.bundle
+        world.settle()
+        assert world.issuers == [first, first]
+    world.now += MARGIN * 0.2
+    world.settle()
+    assert first not in world.issuers
+
+
+def test_a_secret_in_the_first_format_opens():
+    certificate = new_ca(START, LIFETIME).certificate.decode()
+    stored = (
+        '{"version":1,"authorities":[{"certificate":"%s","key":"k",'
+        '"trustedSince":"2030-01-01T00:00:00Z"}]}'
+    ).replace("%s", certificate.replace("\n", "\\n"))
+    assert authorities.decode(stored.encode()) == [authorities.Authority(certificate, "k", START)]
+
+
+def test_a_strict_verifier_with_a_slow_clock_accepts_a_leaf():
+    ca = new_ca(START, LIFETIME)
+    leaf = x509.load_pem_x509_certificate(new_leaf(ca, ["jobpack.jobpack.svc"], START).certificate)
+    root = x509.load_pem_x509_certificate(ca.certificate)
+    policy = PolicyBuilder().store(Store([root])).time(START - timedelta(minutes=30))
+    verifier = policy.build_server_verifier(x509.DNSName("jobpack.jobpack.svc"))
+    assert verifier.verify(leaf, []) == [leaf, root]
