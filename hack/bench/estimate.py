@@ -18,43 +18,59 @@ MAX_MIB = 500
 
 
 def as_csv(rows: Iterable[Row]) -> Iterator[str]:
+    """With dates as a spreadsheet writes them, the slowest spelling to read."""
     yield "start,duration,cpu,memory\n"
     for row in rows:
-        yield f"{_date(row.start)},{row.duration},{row.cpu}m,{row.memory}\n"
+        yield f"{_date(row.start):%m/%d/%Y %I:%M:%S %p},{row.duration},{row.cpu}m,{row.memory}\n"
 
 
 def as_gitlab(rows: Iterable[Row]) -> Iterator[str]:
-    for number, row in enumerate(rows):
-        times = {"started_at": _date(row.start), "finished_at": _date(row.start + row.duration)}
-        yield json.dumps({"id": number, "name": row.name, **times}) + "\n"
+    """Pages of 100 jobs, each padded to 2 kB for its commit, pipeline, runner and user."""
+    unused = {part: {f"field_{n}": "x" * 36 for n in range(10)} for part in "abcd"}
+    jobs = (
+        {
+            "id": number,
+            "name": row.name,
+            "started_at": _date(row.start).isoformat(),
+            "finished_at": _date(row.start + row.duration).isoformat(),
+            **unused,
+        }
+        for number, row in enumerate(rows)
+    )
+    while page := list(itertools.islice(jobs, 100)):
+        yield json.dumps(page)
 
 
-def _date(seconds: float) -> str:
-    return datetime.fromtimestamp(1_750_000_000 + seconds, UTC).isoformat()
+def _date(seconds: float) -> datetime:
+    return datetime.fromtimestamp(1_750_000_000 + seconds, UTC)
 
 
-def measure(history: Path) -> tuple[float, float, int]:
-    """Seconds, peak MiB, and the peak nodes of the replay."""
+def measure(history: Path, jobs: int) -> tuple[float, float, float, int]:
+    """Seconds, CPU seconds, peak MiB, and the peak nodes of the replay."""
     command = [sys.executable, "-m", "webhook", "estimate", str(history), "--output=json"]
     began = time.monotonic()
     with Popen([*command, "--node=cpu=16,memory=64Gi"], stdout=PIPE) as process:
         assert process.stdout
         report = json.load(process.stdout)
         _, _, usage = os.wait4(process.pid, 0)
-    return time.monotonic() - began, usage.ru_maxrss / 1024, report["peakNodes"]["default"]
+    seconds, cpu = time.monotonic() - began, usage.ru_utime + usage.ru_stime
+    if report["jobs"] != jobs:
+        sys.exit(f"Only {report['jobs']:,} of {jobs:,} jobs were replayed.")
+    return seconds, cpu, usage.ru_maxrss / 1024, report["peakNodes"]["default"]
 
 
 def main() -> None:
     missed = False
-    print(f"{'Jobs':>7}  {'Format':6}  {'Peak nodes':>10}  {'Seconds':>7}  {'MiB':>4}")
+    print("   Jobs  Format  Peak nodes  Seconds  CPU seconds   MiB")
     # Ten times the jobs come from ten times as long, and from a cluster ten times as busy.
     for jobs, rate, max_seconds in [(25_000, 20, 5), (250_000, 20, 60), (250_000, 200, 60)]:
         for name, write in {"CSV": as_csv, "GitLab": as_gitlab}.items():
             with tempfile.NamedTemporaryFile("w") as file:
                 file.writelines(write(itertools.islice(sample(365, rate), jobs)))
                 file.flush()
-                seconds, mib, nodes = measure(Path(file.name))
-            print(f"{jobs:7,}  {name:6}  {nodes:10}  {seconds:7.1f}  {mib:4.0f}", flush=True)
+                seconds, cpu, mib, nodes = measure(Path(file.name), jobs)
+            figures = f"{nodes:10}  {seconds:7.1f}  {cpu:11.1f}  {mib:4.0f}"
+            print(f"{jobs:7,}  {name:6}  {figures}", flush=True)
             missed |= seconds > max_seconds or mib > MAX_MIB
     if missed:
         sys.exit(f"Missed a target: 25,000 jobs in 5 s, 250,000 in 60 s and {MAX_MIB} MiB.")

@@ -1,11 +1,10 @@
 """jobpack estimate"""
 
-import io
 import math
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
@@ -60,7 +59,7 @@ def amount(text: str) -> float:
 )
 @output_option
 def estimate(
-    trace: io.BufferedReader | None,
+    trace: BinaryIO | None,
     sample: bool,
     price: float | None,
     plot: Path | None,
@@ -94,7 +93,7 @@ def estimate(
 
 
 def _compare(
-    trace: io.BufferedReader | None, assumptions: Assumptions, price: float | None
+    trace: BinaryIO | None, assumptions: Assumptions, price: float | None
 ) -> tuple[Json, dict[str, Timeline]]:
     from rich.console import Console
     from rich.progress import Progress

@@ -1,17 +1,30 @@
 """Reads the JSON of GitLab's and GitHub Actions' jobs APIs, and of `kubectl get pods`."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TypedDict
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
-from webhook.estimate.model import NEVER_STARTED, NOT_FINISHED, CannotEstimate, Row, Unusable
+from webhook.estimate.model import (
+    MAX_ROWS,
+    NEVER_STARTED,
+    NOT_FINISHED,
+    CannotEstimate,
+    Row,
+    TooLarge,
+    Unusable,
+)
 from webhook.estimate.values import timestamp
 from webhook.kube.pod import effective_requests
 
+MAX_DOCUMENT_MIB = 512
+# The end of one JSON document, where another follows. Within a document a comma would come
+# between them, and within a string the quote would be escaped.
+_BOUNDARY = re.compile(rb'[]}](?=[\s[]*+\{\s*+"\w)')
 _Quantities = dict[str, str | int | float]
 
 
@@ -65,8 +78,10 @@ class _Entry(Struct):
     started_at: datetime | UnsetType | None = UNSET
     finished_at: datetime | None = None  # GitLab's word
     completed_at: datetime | None = None  # and GitHub's.
+    run_id: int | None = None
     conclusion: str | None = None
     runner_name: str | UnsetType | None = UNSET
+    message: str = ""  # Both APIs give their errors in it.
     kind: str = "Pod"
     metadata: _Metadata | None = None
     spec: _Spec | None = None
@@ -75,30 +90,61 @@ class _Entry(Struct):
 _Pages = _Entry | Sequence[_Entry | Sequence[_Entry]]
 
 
-def read_export(data: bytearray, limit: int) -> Iterator[Row | Unusable]:
+def read_export(chunks: Iterable[bytes]) -> Iterator[Row | Unusable]:
     """Takes one page, a list of pages, or pages or jobs one after another."""
-    try:
-        entries = list(_flatten(msgspec.json.Decoder(_Pages).decode_lines(data)))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise CannotEstimate(f"not a readable export: {error}") from None
-    if len(entries) > limit:
-        raise CannotEstimate(f"over {limit:,} jobs, the limit; export a shorter period")
-    seen = set()
-    for number, entry in enumerate(entries, 1):
-        if entry.kind == "Pod" and entry.metadata and entry.spec:
-            name = f"{entry.metadata.namespace}/{entry.metadata.name}"
-            key, row = name + entry.metadata.uid, _pod(name, entry.spec, entry.status)
-        elif entry.started_at is not UNSET:
-            key = f"entry {number}" if entry.id is None else f"#{entry.id}"
-            row = _ci_job(f"{entry.name} {key}".strip(), entry)
+    seen: set[object] = set()
+    decoder = msgspec.json.Decoder(_Pages)
+    number = 0
+    for documents in _whole_documents(chunks):
+        try:
+            pages = decoder.decode_lines(documents)
+        except (ValueError, RecursionError) as error:
+            where = f" after entry {number:,}" if number else ""
+            raise CannotEstimate(f"not a readable JSON export{where}: {error}") from None
+        for entry in _flatten(pages):
+            if (number := number + 1) > MAX_ROWS:
+                raise TooLarge(f"{MAX_ROWS:,} jobs")
+            key, row = _identify(entry, number)
+            if isinstance(row, Row):
+                # Pages overlap when jobs are created during an export.
+                row = Unusable(row.name, "listed twice") if key in seen else row
+                seen.add(key)
+            yield row
+
+
+def _whole_documents(chunks: Iterable[bytes]) -> Iterator[bytearray]:
+    """Cuts between pages. A job takes some 2 kB of JSON, too much to hold for a long history."""
+    held = bytearray()
+    for chunk in chunks:
+        if held and (boundary := _BOUNDARY.search(chunk)):
+            held += chunk[: boundary.end()]
+            yield held
+            held = bytearray(chunk[boundary.end() :])
         else:
-            raise CannotEstimate(
-                f"entry {number} is neither a pod nor a job with started_at; "
-                "export jobs, not pipelines or workflow runs"
-            )
-        # Pages overlap when jobs are created during an export.
-        yield Unusable(row.name, "listed twice") if key in seen else row
-        seen.add(key)
+            held += chunk
+        if len(held) > MAX_DOCUMENT_MIB * 2**20:
+            raise TooLarge(f"{MAX_DOCUMENT_MIB} MiB for one JSON document")
+    yield held
+
+
+def _identify(entry: _Entry, number: int) -> tuple[object, Row | Unusable]:
+    """An entry's row, and a key that is the same wherever that job is listed."""
+    if entry.kind == "Pod" and entry.metadata and entry.spec:
+        name = f"{entry.metadata.namespace}/{entry.metadata.name}"
+        return name + entry.metadata.uid, _pod(name, entry.spec, entry.status)
+    if entry.started_at is UNSET:
+        raise CannotEstimate(
+            f"entry {number:,} is an error from the API: {entry.message[:200]}"
+            if entry.message
+            else f"entry {number:,} is neither a pod nor a job with started_at; "
+            "export those, not pipelines, workflow runs or Job objects"
+        )
+    label = f"entry {number}" if entry.id is None else f"#{entry.id}"
+    row = _ci_job(f"{entry.name} {label}".strip(), entry)
+    if entry.run_id:
+        # A re-run of failed jobs lists the jobs that had passed again, under new ids.
+        return (entry.run_id, entry.name, entry.runner_name, *row[1:3]), row
+    return label, row
 
 
 def _flatten(pages: Sequence[_Pages]) -> Iterator[_Entry]:

@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from webhook.estimate.model import Assumptions, Job, Room, Timeline
+from webhook.estimate.model import MAX_NODES, Assumptions, Job, Room, Timeline, TooManyNodes
 
 
 def floor(jobs: Sequence[Job], assumptions: Assumptions) -> Timeline:
@@ -39,10 +39,10 @@ def _needed(jobs: Sequence[Job], assumptions: Assumptions) -> Iterator[tuple[flo
     cpu = memory = running = 0
     for now, together in itertools.groupby(sorted(edges), lambda edge: edge[0]):
         for _, sign, size in together:
-            cpu, memory, running = (
-                cpu + sign * size.cpu,
-                memory + sign * size.memory,
-                running + sign,
-            )
+            cpu += sign * size.cpu
+            memory += sign * size.memory
+            running += sign
         needed = -min(-cpu // node.cpu, -memory // node.memory, -running // most_jobs)  # Rounds up.
+        if needed > MAX_NODES:
+            raise TooManyNodes
         yield now, max(needed, assumptions.min_nodes)

@@ -1,18 +1,19 @@
 """Turns a file into jobs that can be replayed, and accounts for every row that cannot."""
 
-import io
-import json
+import itertools
 import random
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from typing import BinaryIO
 
 from webhook.estimate.exports import read_export
 from webhook.estimate.model import Assumptions, CannotEstimate, Job, Room, Row, Size, Unusable
 from webhook.estimate.spreadsheet import read_csv
 
-MAX_BYTES = 512 * 2**20
-MAX_JOBS = 1_000_000
+_CHUNK = 2**20
 _YEAR = 366 * 86400
 
 
@@ -24,16 +25,11 @@ class History:
     left_out: dict[str, list[str]]  # The names of the other rows, by reason.
 
 
-def read_history(file: io.BufferedReader, source: str, assumptions: Assumptions) -> History:
-    text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")
-    data = bytearray()
-    while chunk := text.read(2**20):
-        data += chunk.encode()
-        if len(data) > MAX_BYTES:
-            raise CannotEstimate(f"over {MAX_BYTES >> 20} MiB, the limit; export a shorter period")
-    text.detach()  # The file is the caller's to close.
-    read = read_export if re.match(rb"\s*(\{|\[\s*[][{])", data) else read_csv
-    return collect(read(data, MAX_JOBS), source, assumptions)
+def read_history(file: BinaryIO, source: str, assumptions: Assumptions) -> History:
+    first = file.read(_CHUNK).removeprefix(BOM_UTF8)
+    chunks = itertools.chain([first], iter(partial(file.read, _CHUNK), b""))
+    read = read_export if re.match(rb"\s*(\{|\[\s*[][{])", first) else read_csv
+    return collect(read(chunks), source, assumptions)
 
 
 def collect(rows: Iterable[Row | Unusable], source: str, assumptions: Assumptions) -> History:
@@ -64,6 +60,11 @@ def collect(rows: Iterable[Row | Unusable], source: str, assumptions: Assumption
 
 def _in_order(jobs: list[Job]) -> list[Job]:
     first = min(jobs).start
+    if max(jobs).start - first > 10 * _YEAR:
+        raise CannotEstimate(
+            f"the starts span over 10 years, from {first:.0f} s to {max(jobs).start:.0f} s; "
+            "give them all as dates, or all as seconds from one origin"
+        )
     jobs = sorted(Job(round(j.start - first, 3), round(j.duration, 3), j.size) for j in jobs)
     # Sorting makes the file's order irrelevant. But it also lines up jobs that start together by
     # duration, which no scheduler knows and which would flatter packing.

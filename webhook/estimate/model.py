@@ -5,12 +5,23 @@ from typing import NamedTuple
 
 PODS_PER_NODE = 110  # The kubelet's default.
 MAX_NODES = 5000  # The most that Kubernetes supports.
+MAX_ROWS = 1_000_000
 NEVER_STARTED = "never started"
 NOT_FINISHED = "not finished"
 
 
 class CannotEstimate(ValueError):
     """The history as a whole cannot be used. The message says why."""
+
+
+class TooLarge(CannotEstimate):
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"over the limit of {limit}; export a shorter period")
+
+
+class TooManyNodes(CannotEstimate):
+    def __init__(self) -> None:
+        super().__init__(f"the jobs need more nodes at once than the limit of {MAX_NODES:,}")
 
 
 class Size(NamedTuple):

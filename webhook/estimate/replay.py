@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from webhook.estimate.model import MAX_NODES, Assumptions, CannotEstimate, Job, Room, Size, Timeline
+from webhook.estimate.model import MAX_NODES, Assumptions, Job, Room, Size, Timeline, TooManyNodes
 from webhook.estimate.scheduler import Node, Scheduler
 
 
@@ -47,8 +47,13 @@ class Replay:
 
     def _step(self, now: float, arrivals: Iterable[Job]) -> None:
         self._now, self._freed, booting = now, [], self._booting
+        due = []
         while self._events and self._events[0][0] <= now:
-            heapq.heappop(self._events)[2]()
+            due.append(heapq.heappop(self._events)[2])
+        # A timer of 0 s that these set waits for the next step, or with no idle time a new node
+        # would be removed before any job could take it.
+        for action in due:
+            action()
         # Like the real queue, retry a size that did not fit only where room for it has appeared.
         sizes = {size for size in self._pending if any(n.room.holds(size) for n in self._freed)}
         arrived = set()
@@ -98,7 +103,7 @@ class Replay:
                     rooms[index] = rooms[index].less(size, taken)
                 left, index = left - taken, index + 1
         if len(self._ready) + len(rooms) > MAX_NODES:
-            raise CannotEstimate(f"the jobs need over {MAX_NODES:,} nodes at once, the limit")
+            raise TooManyNodes
         at_minimum = self._nodes == self._assume.min_nodes
         for _ in range(len(rooms) - self._booting):
             self._booting += 1

@@ -27,12 +27,13 @@ def compare(
 ) -> tuple[Json, dict[str, Timeline]]:
     """The report, and the nodes over time behind it. `track` can show each replay's progress."""
     jobs, node = history.jobs, assumptions.node
+    fewest = floor(jobs, assumptions)  # First, as it is quick to refuse a history that is too big.
     replays = {
         name: Replay(assumptions, Scheduler(node, score)).run(track(jobs, LABELS[name]))
         for name, score in PROFILES.items()
     }
     timelines = {name: replay.timeline for name, replay in replays.items()}
-    timelines["floor"] = floor(jobs, assumptions)
+    timelines["floor"] = fewest
     # The minimum nodes never go, so all three pay for them until the same moment.
     span = max(job.start + job.duration for job in jobs)
     end = max(span, *(timeline[-1][0] for timeline in timelines.values()))

@@ -4,37 +4,48 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from webhook.estimate import values
-from webhook.estimate.model import NEVER_STARTED, NOT_FINISHED, CannotEstimate, Row, Unusable
+from webhook.estimate.model import (
+    MAX_ROWS,
+    NEVER_STARTED,
+    NOT_FINISHED,
+    CannotEstimate,
+    Row,
+    TooLarge,
+    Unusable,
+)
 from webhook.estimate.values import DAY_AND_MONTH, Ambiguous
 
+MAX_CSV_MIB = 256
 # Start, started_at, Duration (min), memory_gib, CPU request.
 _HEADING = re.compile(
     r"(?:job )?(?:(?P<start>start(?:ed)?)|(?P<end>end(?:ed)?|finish(?:ed)?|completed)"
-    r"|(?P<duration>duration)|(?P<cpu>v?cpus?)|(?P<memory>mem(?:ory)?))"
+    r"|(?P<duration>duration)|(?P<cpu>v?cpus?|cores)|(?P<memory>mem(?:ory)?|ram))"
     r"(?: ?(?:at|date|time|timestamp|requests?|utc))*"
-    r"(?: (?P<unit>m?s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|cores|[kmg]i?b?|bytes))?"
+    r"(?: (?P<unit>m?s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|(?:milli)?cores|[kmg]i?b?|bytes))?"
 )
 _BLANK = {"", "-", "null", "none", "n/a", "na", "#n/a", "nan", "<none>"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _DIGITS = re.compile(r"[\d.,' \u2019]+")
+_ZONE_NAME = re.compile(r":\d\d(?:\.\d+)?(?: [AP]M)? (UTC|[A-Z]{2,4}T)\b(?![+-])")
 _TITLE_LINES = 50
 
 Columns = dict[str, tuple[int, str]]  # A column's position, and the unit in its heading.
 Cells = dict[str, str]
 
 
-def read_csv(data: bytearray, limit: int) -> Iterator[Row | Unusable]:
+def read_csv(chunks: Iterable[bytes]) -> Iterator[Row | Unusable]:
+    data = _whole(chunks)
     try:
         delimiter, columns = _find_header(data)
-        rows = list(itertools.islice(_rows(data, delimiter, columns), limit + 1))
+        rows = list(itertools.islice(_rows(data, delimiter, columns), MAX_ROWS + 1))
     except csv.Error as error:
         raise CannotEstimate(f"not readable as CSV: {error}") from None
-    if len(rows) > limit:
-        raise CannotEstimate(f"over {limit:,} jobs, the limit; export a shorter period")
+    if len(rows) > MAX_ROWS:
+        raise TooLarge(f"{MAX_ROWS:,} jobs")
     decimal = _decimal_mark(rows) or ("." if delimiter == "," else "")
     parse_time = partial(values.parse_time, day_first=_day_first(rows))
     parsers: dict[str, Callable[[str], float]] = {
@@ -45,6 +56,7 @@ def read_csv(data: bytearray, limit: int) -> Iterator[Row | Unusable]:
         "memory": values.parse_memory,
     }
     _refuse_serial_dates(rows)
+    _refuse_mixed_zones(rows)
     for name, cells in rows:
         found = {}
         try:
@@ -58,6 +70,15 @@ def read_csv(data: bytearray, limit: int) -> Iterator[Row | Unusable]:
             yield _row(name, found)
 
 
+def _whole(chunks: Iterable[bytes]) -> bytes:
+    held = io.BytesIO()
+    for chunk in chunks:
+        held.write(chunk)
+        if held.tell() > MAX_CSV_MIB * 2**20:
+            raise TooLarge(f"{MAX_CSV_MIB} MiB of CSV")
+    return held.getvalue()
+
+
 def _row(name: str, found: dict[str, float]) -> Row | Unusable:
     if "start" not in found:
         return Unusable(name, NEVER_STARTED)
@@ -69,8 +90,8 @@ def _row(name: str, found: dict[str, float]) -> Row | Unusable:
     )
 
 
-def _records(data: bytearray, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8")
+def _records(data: bytes, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     return ((reader.line_num, record) for record in reader)
 
@@ -87,17 +108,18 @@ def _columns(record: list[str]) -> Columns:
     return columns if "start" in columns and columns.keys() & {"duration", "end"} else {}
 
 
-def _find_header(data: bytearray) -> tuple[str, Columns]:
+def _find_header(data: bytes) -> tuple[str, Columns]:
     for delimiter in ",;\t|":
         for _, record in itertools.islice(_records(data[: 2**16], delimiter), _TITLE_LINES):
             if columns := _columns(record):
                 return delimiter, columns
     raise CannotEstimate(
-        "found neither JSON nor a CSV header with a start column and a duration or end column"
+        "found neither JSON nor a CSV header with a start column and a duration or end column; "
+        "the file must be UTF-8 text"
     )
 
 
-def _rows(data: bytearray, delimiter: str, columns: Columns) -> Iterator[tuple[str, Cells]]:
+def _rows(data: bytes, delimiter: str, columns: Columns) -> Iterator[tuple[str, Cells]]:
     records = _records(data, delimiter)
     header = next(record for _, record in records if _columns(record))
     for line, record in records:
@@ -161,4 +183,15 @@ def _refuse_serial_dates(rows: list[tuple[str, Cells]]) -> None:
         raise CannotEstimate(
             f"start {starts[0]!r} looks like a spreadsheet's day number; "
             "format the dates as yyyy-mm-dd hh:mm:ss"
+        )
+
+
+def _refuse_mixed_zones(rows: list[tuple[str, Cells]]) -> None:
+    """A name such as CST means several zones, so times compare only if they share one."""
+    times = (cells.get(column, "") for _, cells in rows for column in ("start", "end"))
+    names = {match[1] for time in times if (match := _ZONE_NAME.search(time))}
+    if len(names) > 1 and names != {"UTC", "GMT"}:
+        raise CannotEstimate(
+            f"the times are in several named zones ({', '.join(sorted(names))}); "
+            "give them in one zone, or with offsets such as +02:00"
         )

@@ -20,6 +20,7 @@ _SECONDS = {
     **dict.fromkeys(["d", "day", "days"], 86400),
 }
 _PART = re.compile(r"(\d{1,20}(?:\.\d+)?) *([a-z]+) *")
+_CLOCK = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?")
 _NO_DATE = datetime(1, 1, 1)
 
 
@@ -52,13 +53,26 @@ def parse_time(text: str, day_first: bool) -> float:
         return float(text) / 1000 if float(text) > 1e11 else float(text)
     if _PART.fullmatch(text):
         return parse_duration(text)
-    if not re.search(r"\d:\d\d|\dT\d", text):
+    clock = _CLOCK.search(text)
+    if not clock and not re.search(r"\dT\d", text):
         raise ValueError(f"{text!r} has no time of day")
     try:
-        moment = datetime.fromisoformat(text)
+        return timestamp(datetime.fromisoformat(text))
     except ValueError:
-        day_first = day_first and bool(DAY_AND_MONTH.match(text))
-        moment = parser.parse(text, default=_NO_DATE, dayfirst=day_first, tzinfos=_offset)
+        if not clock:
+            raise
+    # dateutil is some 100 times slower, so it reads each hour only once.
+    hour = f"{text[: clock.start()]}:00{text[clock.end() :]}"
+    seconds = 60 * int(clock[1]) + float((clock[2] or "0").replace(",", "."))
+    return _parse_hour(hour, day_first) + seconds
+
+
+@lru_cache(2**15)
+def _parse_hour(text: str, day_first: bool) -> float:
+    day_first = day_first and bool(DAY_AND_MONTH.match(text))
+    # dateutil reads GMT+2 as POSIX does: two hours west. Browsers and people mean east.
+    text = re.sub(r"(GMT|UTC)(?=[+-]\d)", "", text)
+    moment = parser.parse(text, default=_NO_DATE, dayfirst=day_first, tzinfos=_offset)
     if moment.year == _NO_DATE.year:
         raise ValueError(f"{text!r} has no date")
     return timestamp(moment)
@@ -71,7 +85,7 @@ def _offset(name: str | None, offset: int | None) -> int:
 @lru_cache(1024)
 def parse_cpu(text: str) -> int:
     """Millicores, from 2 or 500m."""
-    amount = parse_quantity(re.sub(r"(?i) |(v?cpu|core)s?$", "", text))
+    amount = parse_quantity(re.sub(r" |(v?cpu|(illi)?core)s?$", "", text.lower()))
     if amount < 0:
         raise ValueError(f"{text!r} is negative")
     return math.ceil(1000 * amount)

@@ -1,0 +1,204 @@
+"""Replays a history through the real API server, webhook and schedulers, beside the estimate.
+
+The clock and the autoscaler are the estimate's own model. Every choice of node is real.
+"""
+
+import itertools
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from statistics import fmean
+from typing import BinaryIO
+
+import click
+from rich.console import Console
+from rich.progress import track
+
+from hack.api import Api
+from hack.control_plane import ControlPlane
+from hack.install import Install
+from webhook.cli.estimate import size
+from webhook.cli.output import CouldNotRun
+from webhook.estimate.history import read_history
+from webhook.estimate.model import Assumptions, CannotEstimate, Job, Size
+from webhook.estimate.replay import Replay
+from webhook.estimate.report import LABELS, node_hours
+from webhook.estimate.scheduler import PROFILES, Node, Scheduler
+from webhook.kube import Json
+from webhook.kube.pod import DEFAULT_SCHEDULER
+from webhook.names import COMPANION, ENABLED_LABEL
+
+TOLERANCE = 0.05
+_NODES = "/api/v1/nodes"
+_SCHEDULERS = {"default": DEFAULT_SCHEDULER, "binpack": COMPANION}
+_SOFT_TAINT = {"key": "DeletionCandidateOfClusterAutoscaler", "effect": "PreferNoSchedule"}
+_MARKER = "marker"
+
+
+class RealScheduler(Scheduler):
+    """Mirrors the model's nodes in a cluster, and lets a kube-scheduler choose among them.
+
+    The pods of both profiles are the same GitLab jobs. Only binpack's namespace opts in.
+    """
+
+    def __init__(self, api: Api, node: Size, profile: str) -> None:
+        super().__init__(node, PROFILES[profile])
+        self.choices = 0
+        self.agreed = 0  # Choices that the model could have made.
+        self._api, self._profile = api, profile
+        self._namespace = f"jobs-{profile}"
+        self._pods_path = f"/api/v1/namespaces/{self._namespace}/pods"
+        self._numbers = map(str, itertools.count())
+        self._names: dict[Node, str] = {}
+        self._running: dict[tuple[Node, Size], list[str]] = {}
+        self._changed = False
+        api.add_namespace(
+            self._namespace, {ENABLED_LABEL: "true"} if profile == "binpack" else None
+        )
+        api.add_node(_MARKER, taints=[{"key": _MARKER, "effect": "NoSchedule"}])
+        path = f"{self._pods_path}?watch=true&resourceVersion=0&timeoutSeconds=86400"
+        self._watch = api.request("GET", path, stream=True)
+        self._events = self._watch.iter_lines(2**16)
+
+    def close(self) -> None:
+        self._watch.close()
+        self._api.delete(_NODES)
+
+    def add(self, node: Node) -> None:
+        super().add(node)
+        self._names[node] = f"node-{next(self._numbers)}"
+        self._api.add_node(self._names[node], **_quantities(self._node))
+        self._changed = True
+
+    def remove(self, node: Node) -> None:
+        super().remove(node)
+        self._api.delete(f"{_NODES}/{self._names.pop(node)}")
+        self._changed = True
+
+    def taint(self, node: Node, tainted: bool) -> None:
+        super().taint(node, tainted)
+        taints = [_SOFT_TAINT] if tainted else None
+        self._api.patch(f"{_NODES}/{self._names[node]}", {"spec": {"taints": taints}})
+        self._changed = True
+
+    def choose(self, job: Job) -> Node | None:
+        if self._changed:
+            self._catch_up()
+        pod, bound_to = self._submit(job.size)
+        node = {name: node for node, name in self._names.items()}[bound_to] if bound_to else None
+        self.choices += 1
+        best = self.best(job.size)
+        self.agreed += node in best if node else not best
+        if node:
+            self._running.setdefault((node, job.size), []).append(pod)
+        else:
+            self._api.delete(pod)  # The queue is the model's: real back-off runs on real time.
+        return node
+
+    def release(self, job: Job, node: Node) -> None:
+        super().release(job, node)
+        self._api.delete(self._running[node, job.size].pop())
+        self._changed = True
+
+    def _catch_up(self) -> None:
+        """Waits until the scheduler has seen every change to the nodes.
+
+        They reach it in order, so it has once it can bind a pod by a label that was set last.
+        The round trip also gives it time to forget the pods that were deleted.
+        """
+        label = {_MARKER: next(self._numbers)}
+        self._api.patch(f"{_NODES}/{_MARKER}", {"metadata": {"labels": label}})
+        tolerations = [{"key": _MARKER, "operator": "Exists"}]
+        for _ in range(1000):
+            pod, bound_to = self._submit(Size(1, 1), nodeSelector=label, tolerations=tolerations)
+            self._api.delete(pod)
+            if bound_to:
+                self._changed = False
+                return
+        raise TimeoutError("the scheduler does not see changes to nodes")
+
+    def _submit(self, requests: Size, **spec: object) -> tuple[str, str | None]:
+        """A new pod's path, and its node unless the scheduler finds none."""
+        name = f"job-{next(self._numbers)}"
+        resources = {"requests": _quantities(requests)}
+        pod: Json = {
+            "metadata": {"name": name, "labels": {"job.runner.gitlab.com/pod": name}},
+            "spec": {
+                "containers": [{"name": "build", "image": "i", "resources": resources}],
+                **spec,
+            },
+        }
+        scheduler = self._api.create_pod(self._namespace, pod)["spec"]["schedulerName"]
+        if scheduler != _SCHEDULERS[self._profile]:
+            raise RuntimeError(f"a pod of the {self._profile} replay went to {scheduler}")
+        for line in self._events:
+            event = json.loads(line)
+            if event["type"] == "ERROR":
+                raise RuntimeError(f"the watch failed: {event['object']['message']}")
+            pod = event["object"]
+            if pod["metadata"]["name"] == name and pod["status"].get("conditions"):
+                return f"{self._pods_path}/{name}", pod["spec"].get("nodeName")
+        raise RuntimeError("the API server closed the watch")
+
+
+def _quantities(amounts: Size) -> Json:
+    return {"cpu": f"{amounts.cpu}m", "memory": str(amounts.memory)}
+
+
+@dataclass
+class Outcome:
+    profile: str
+    estimate: Replay
+    real: Replay
+    choices: int
+    agreed: int
+
+
+def replay_both(install: Install, jobs: list[Job], assumptions: Assumptions) -> Iterator[Outcome]:
+    install.plane.start_scheduler()
+    console = Console(stderr=True)
+    for name, score in PROFILES.items():
+        estimate = Replay(assumptions, Scheduler(assumptions.node, score)).run(jobs)
+        shown = track(jobs, name, console=console, transient=True, disable=not console.is_terminal)
+        with closing(RealScheduler(install.api, assumptions.node, name)) as scheduler:
+            real = Replay(assumptions, scheduler).run(shown)
+        yield Outcome(name, estimate, real, scheduler.choices, scheduler.agreed)
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.argument("trace", type=click.File("rb"))
+@click.option("--node", type=size, default="cpu=16,memory=64Gi")
+@click.option("--job", type=size, default="cpu=2,memory=4Gi", help="Requests, if TRACE has none.")
+@click.option("--skip", type=click.IntRange(0), default=0, help="Jobs to pass over first.")
+@click.option("--jobs", "count", type=click.IntRange(1), default=3000, help="Jobs to replay.")
+def main(trace: BinaryIO, node: Size, job: Size, skip: int, count: int) -> None:
+    assumptions = Assumptions(node, job)
+    try:
+        jobs = read_history(trace, trace.name, assumptions).jobs[skip : skip + count]
+    except CannotEstimate as error:
+        raise CouldNotRun(f"{trace.name}: {error}") from None
+    if not jobs:
+        raise CouldNotRun("--skip leaves no jobs")
+    print(f"Jobs {skip + 1:,} to {skip + len(jobs):,}, on nodes of {node}", flush=True)
+    errors = []
+    with ControlPlane() as plane:
+        for outcome in replay_both(Install(plane).up(), jobs, assumptions):
+            estimate, real = outcome.estimate, outcome.real
+            errors.append(node_hours(estimate.timeline) / node_hours(real.timeline) - 1)
+            print(
+                f"{LABELS[outcome.profile]}\n"
+                f"  node-hours: {node_hours(real.timeline):.1f} real, "
+                f"{node_hours(estimate.timeline):.1f} estimated ({errors[-1]:+.1%})\n"
+                f"  mean wait: {fmean(real.waits):.1f} s real, "
+                f"{fmean(estimate.waits):.1f} s estimated\n"
+                f"  real choices that the model allows: {outcome.agreed:,} of {outcome.choices:,}",
+                flush=True,
+            )
+    if max(map(abs, errors)) > TOLERANCE:
+        sys.exit(f"The estimate is more than {TOLERANCE:.0%} off.")
+
+
+if __name__ == "__main__":
+    main()
