@@ -5,10 +5,14 @@ import click
 from webhook import __version__
 from webhook.cli.certs import certs
 from webhook.cli.check import check
+from webhook.cli.doctor import doctor
+from webhook.cli.drift import drift
 from webhook.cli.estimate import estimate
 from webhook.cli.explain import explain
+from webhook.cli.nodes import nodes
 from webhook.cli.presets import presets
 from webhook.cli.serve import serve
+from webhook.cli.test import test
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -20,5 +24,5 @@ def main() -> None:
     """
 
 
-for command in (serve, check, explain, presets, certs, estimate):
+for command in (serve, check, explain, test, presets, certs, doctor, nodes, drift, estimate):
     main.add_command(command)

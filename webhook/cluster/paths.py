@@ -1,12 +1,24 @@
 """Where jobpack's objects are in the API."""
 
 NAMESPACES = "/api/v1/namespaces"
+NODES = "/api/v1/nodes"
+PODS = "/api/v1/pods"
+DEPLOYMENTS = "/apis/apps/v1/deployments"
+DISRUPTION_BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
 MUTATING = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 
 
 def config_maps(namespace: str) -> str:
     return f"{NAMESPACES}/{namespace}/configmaps"
+
+
+def pods(namespace: str) -> str:
+    return f"{NAMESPACES}/{namespace}/pods"
+
+
+def deployments(namespace: str) -> str:
+    return f"/apis/apps/v1/namespaces/{namespace}/deployments"
 
 
 def secrets(namespace: str) -> str:

@@ -1,0 +1,132 @@
+"""jobpack nodes"""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+
+from webhook.cli.cluster import cluster_options, connected
+from webhook.cli.inputs import read_file
+from webhook.cli.output import CouldNotRun, output_option, print_json, printable
+
+if TYPE_CHECKING:
+    from webhook.cli.nodes_view import View
+    from webhook.reports.nodes import Survey
+
+
+def _price(text: str) -> tuple[str, float]:
+    from webhook.reports.prices import parse_price
+
+    name, equals, price = text.partition("=")
+    if not equals:
+        raise ValueError(f"{text!r} is not TYPE=PRICE, such as m5.large=0.096")
+    return parse_price(name, price)
+
+
+@click.command()
+@click.option("-l", "--selector", metavar="SELECTOR", help="Only these nodes, such as pool=ci.")
+@click.option("-L", "--label-columns", multiple=True, metavar="KEY,...", help="Labels to show.")
+@click.option(
+    "--sort",
+    default="name",
+    metavar="KEY",
+    help="name, cpu, memory, pods, age, cost, blockers, or a label. Least first.",
+)
+@click.option("--reverse", is_flag=True, help="Sort the other way.")
+@click.option("--price", type=_price, multiple=True, metavar="TYPE=PRICE", help="For one hour.")
+@click.option("--prices", metavar="FILE", help="The same, as lines of `TYPE: PRICE`.")
+@click.option("--all-pods", is_flag=True, help="Name every pod that keeps a node up, not just 3.")
+@click.option("-w", "--watch", is_flag=True, help="Refresh until interrupted.")
+@cluster_options
+@output_option
+def nodes(
+    selector: str | None,
+    label_columns: tuple[str, ...],
+    sort: str,
+    reverse: bool,
+    price: tuple[tuple[str, float], ...],
+    prices: str | None,
+    all_pods: bool,
+    watch: bool,
+    kubeconfig: str | None,
+    context: str | None,
+    output: str,
+) -> None:
+    """Show how full each node is, and what keeps it up.
+
+    It works on any cluster, with or without jobpack installed.
+    """
+    from webhook.cli.nodes_view import View
+    from webhook.cluster import snapshot
+    from webhook.reports.nodes import sort_rows, survey
+
+    known = _read_prices(prices) | dict(price)
+    labels = [key.strip() for keys in label_columns for key in keys.split(",") if key.strip()]
+    view = View(labels, priced=bool(known), all_pods=all_pods)
+
+    def read() -> "Survey":
+        _, now = api.version_and_time()
+        listed, budgets = snapshot.nodes(api, selector), snapshot.disruption_budgets(api)
+        result = survey(listed, snapshot.pods(api), budgets, known, now)
+        try:
+            sort_rows(result.nodes, sort, reverse)
+        except ValueError as error:
+            raise CouldNotRun(f"--sort: {error}") from None
+        return result
+
+    with connected(kubeconfig, context) as api:
+        if watch:
+            with contextlib.suppress(KeyboardInterrupt):
+                _watch(read, view, output)
+        else:
+            _print(read(), view, output)
+
+
+def _read_prices(path: str | None) -> dict[str, float]:
+    from webhook.reports.prices import load_prices
+    from webhook.reports.user_file import BadFile
+    from webhook.rules.document import MAX_BYTES
+
+    try:
+        return load_prices(read_file(path, MAX_BYTES), path) if path else {}
+    except BadFile as bad:
+        raise CouldNotRun(*bad.lines) from None
+
+
+def _print(result: "Survey", view: "View", output: str) -> None:
+    from webhook.cli.layout import as_json, show
+
+    if output == "json":
+        print_json(as_json(result))
+    else:
+        show(view.screen, *view.parts(result))
+
+
+def _watch(read: Callable[[], "Survey"], view: "View", output: str) -> None:
+    from rich.console import Group
+
+    from webhook.cli.layout import text
+    from webhook.cluster.api import ClusterError
+
+    began = time.monotonic()
+    result, failure = read(), ""  # A first failure ends the command. A later one may pass.
+    in_place = output == "text" and view.screen.is_terminal
+    with view.screen.screen() if in_place else contextlib.nullcontext() as page:
+        while True:
+            if page:
+                status = failure or f"{time.strftime('%H:%M:%S')}  Ctrl-C to quit"
+                page.update(Group(text(status, "red" if failure else "dim"), *view.parts(result)))
+            elif failure:
+                click.echo(printable(failure), err=True)
+            else:
+                _print(result, view, output)
+                click.echo()
+            # Each refresh lists every pod, so a large cluster is asked less often.
+            time.sleep(min(60, max(2, 3 * (time.monotonic() - began))))
+            began = time.monotonic()
+            try:
+                result, failure = read(), ""
+            except ClusterError as error:
+                failure = f"Retrying: {error}"
