@@ -5,10 +5,13 @@ volumes and ServiceAccount. Only addresses and paths are changed.
 """
 
 import json
+import ssl
 import sys
 import tempfile
 from base64 import b64decode
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from http.client import HTTPSConnection
 from pathlib import Path
 
 import yaml
@@ -46,6 +49,16 @@ class Replica:
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )
+
+    def is_ready(self) -> bool:
+        """As the kubelet's probe asks, which does not verify the certificate either."""
+        connection = HTTPSConnection(
+            *self.address, timeout=5, context=ssl._create_unverified_context()
+        )
+        with suppress(OSError), closing(connection):
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status == 200
+        return False
 
     def log(self) -> list[Json]:
         return [json.loads(line) for line in self.process.log.read_text().split("\n")[:-1]]

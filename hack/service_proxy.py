@@ -1,4 +1,4 @@
-"""What kube-proxy does for a Service with several replicas: each new connection goes to the next."""
+"""What kube-proxy does for a Service of several replicas: each new connection goes to the next."""
 
 import contextlib
 import itertools

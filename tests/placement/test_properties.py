@@ -1,4 +1,4 @@
-"""What holds for any pod under any rules that load. The node model here shares no code with ours."""
+"""What holds for any pod under any rules that load. The node model shares no code with ours."""
 
 import copy
 import itertools

@@ -33,8 +33,9 @@ class Watch:
             while True:
                 version = self._watch(version)
         except ClusterError as error:
-            if error.status != 410:  # An expired version is routine: list again.
+            if error.status != 410:
                 raise
+            log.info("watch expired; listing again", extra={"collection": self._collection})
 
     def _list(self) -> str:
         listed = set()

@@ -1,0 +1,52 @@
+"""Our scheduler profile beside four others, in eight scenes: `make bench-packing`."""
+
+from hack.control_plane import ControlPlane
+from hack.install import Install
+from hack.scenes import SCENES, Stage
+from webhook.kube import Json
+
+
+def _most_allocated(disabled: list[str], **weights: int) -> Json:
+    score = {
+        "disabled": [{"name": name} for name in disabled],
+        "enabled": [{"name": name, "weight": weight} for name, weight in weights.items()],
+    }
+    fit = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
+    return {"plugins": {"score": score}, "pluginConfig": [fit]}
+
+
+OTHERS = {
+    "Default": {},
+    "MostAllocated only": _most_allocated([]),
+    # The scoring of aws-samples/custom-scheduler-eks, and of zero-to-jupyterhub 4.4.
+    "AWS sample": _most_allocated(["*"], NodeResourcesFit=1),
+    "zero-to-jupyterhub": _most_allocated(
+        ["NodeResourcesBalancedAllocation"],
+        NodeAffinity=14631,
+        InterPodAffinity=1331,
+        NodeResourcesFit=121,
+        ImageLocality=11,
+    ),
+}
+
+
+def main() -> None:
+    with ControlPlane() as plane:
+        Install(plane).up()
+        profiles = {f"other-{number}": profile for number, profile in enumerate(OTHERS.values())}
+        plane.start_scheduler(
+            {"profiles": [{"schedulerName": n, **p} for n, p in profiles.items()]}
+        )
+        stages = [*(Stage(plane.api, name, name) for name in profiles), Stage(plane.api, "ours")]
+        print(f"| Scene | {' | '.join(OTHERS)} | jobpack |\n{'|---' * (len(stages) + 1)}|")
+        for name, scene in SCENES.items():
+            cells = []
+            for stage in stages:
+                result = scene(stage)
+                cells.append(("no", "yes")[result] if isinstance(result, bool) else str(result))
+                stage.clear()
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

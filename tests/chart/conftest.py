@@ -1,0 +1,47 @@
+import contextlib
+import threading
+
+import pytest
+
+from tests.samples import job
+from webhook.names import ENABLED_LABEL, RULES_ANNOTATION
+
+
+@pytest.fixture(scope="module")
+def rules_on_a_job(plane):
+    """Sends a job through the API server, and returns the names of the rules that it got."""
+    plane.api.add_namespace("ci", {ENABLED_LABEL: "true"})
+
+    def send():
+        pod = plane.api.create_pod("ci", job(), dry_run=True)
+        return pod["metadata"].get("annotations", {}).get(RULES_ANNOTATION)
+
+    return send
+
+
+@pytest.fixture
+def steady_load(rules_on_a_job):
+    """A `with` during which four threads send jobs. It gives the list of what became of each."""
+
+    @contextlib.contextmanager
+    def load(pause=0.05):
+        results, done = [], threading.Event()
+
+        def send():
+            while not done.wait(pause):
+                try:
+                    results.append(rules_on_a_job())
+                except Exception as error:  # noqa: BLE001 - for the test to fail on
+                    results.append(repr(error))
+
+        threads = [threading.Thread(target=send) for _ in range(4)]
+        for thread in threads:
+            thread.start()
+        try:
+            yield results
+        finally:
+            done.set()
+            for thread in threads:
+                thread.join()
+
+    return load

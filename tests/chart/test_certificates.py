@@ -1,0 +1,149 @@
+"""Two replicas behind the Service, with CAs that live for seconds."""
+
+import time
+from base64 import b64decode, b64encode
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from hack.install import Install
+from hack.process import free_port, wait_for
+from hack.service_proxy import ServiceProxy
+from tests.samples import jobpack
+from webhook.cluster import paths
+from webhook.tls import authorities
+from webhook.tls.issue import new_ca
+
+SECRET = "/api/v1/namespaces/jobpack/secrets/jobpack-ca"
+REGISTRATIONS = [f"{paths.MUTATING}/jobpack", f"{paths.VALIDATING}/jobpack"]
+EXPIRY = "jobpack_certificate_expiry_timestamp_seconds"
+LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture(scope="module")
+def install(plane):
+    install = Install(plane)
+    install.helm("install", "--set=tls.caLifetime=24s")
+    return install
+
+
+@pytest.fixture
+def start_replicas(install):
+    """Starts two at once. They stop with the test."""
+    with ServiceProxy(install.service_address()) as proxy:
+
+        def start():
+            replicas = [install.start_webhook(("127.0.0.1", free_port())) for _ in range(2)]
+            for replica in replicas:
+                replica.process.wait_until(replica.is_ready)
+            proxy.endpoints = [replica.address for replica in replicas]
+            install.wait_until_called()
+            return replicas, proxy
+
+        yield start
+        for replica in install.replicas:
+            replica.process.kill()
+
+
+def stored(install):
+    secret = install.api.find(SECRET)
+    return authorities.decode(b64decode(secret["data"]["authorities.json"])) if secret else []
+
+
+def delete_secret(install):
+    install.plane.run(
+        "kubectl", "delete", "secret/jobpack-ca", "-n", "jobpack", "--ignore-not-found"
+    )
+
+
+def bundles(install):
+    configurations = (
+        install.api.get(path)["webhooks"][0]["clientConfig"] for path in REGISTRATIONS
+    )
+    return {b64decode(configuration.get("caBundle", "")) for configuration in configurations}
+
+
+def all_serve_from(replicas, authority):
+    return all(replica.metric(EXPIRY) == authority.expires.timestamp() for replica in replicas)
+
+
+def test_two_replicas_agree_on_one_ca_and_miss_no_pod_through_a_rotation_or_a_deleted_secret(
+    install, start_replicas, steady_load
+):
+    replicas, _ = start_replicas()
+    (first,) = stored(install)
+    assert all_serve_from(replicas, first)
+    with steady_load() as results:
+        wait_for(
+            lambda: first.certificate not in [a.certificate for a in stored(install)], "expiry", 40
+        )
+        (second,) = stored(install)
+        assert all_serve_from(replicas, second)
+        wait_for(lambda: bundles(install) == {second.certificate.encode()}, "the old CA to go")
+
+        install.api.delete(SECRET)
+        (third,) = wait_for(lambda: len(now := stored(install)) == 1 and now, "a new CA alone")
+        assert third.certificate != second.certificate
+        assert all_serve_from(replicas, third)
+        time.sleep(0.5)
+    assert len(results) > 100
+    assert set(results) == {"ci-jobs"}
+    assert all(replica.metric("jobpack_decisions_total", rule="ci-jobs") for replica in replicas)
+
+
+def test_it_starts_cold_after_its_certificates_have_expired(
+    install, start_replicas, rules_on_a_job
+):
+    expired = authorities.Authority(*(pem.decode() for pem in new_ca(LONG_AGO, timedelta(days=1))))
+    delete_secret(install)
+    data = {"authorities.json": b64encode(authorities.encode([expired])).decode()}
+    install.api.create(paths.secrets("jobpack"), {"metadata": {"name": "jobpack-ca"}, "data": data})
+    set_bundles(install, expired.certificate.encode())
+    start_replicas()
+    assert rules_on_a_job() == "ci-jobs"
+    assert all(authority.expires > datetime.now(UTC) for authority in stored(install))
+
+
+def set_bundles(install, bundle):
+    value = b64encode(bundle).decode()
+    for path in REGISTRATIONS:
+        operation = {"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": value}
+        install.api.patch(path, [operation])
+
+
+@pytest.mark.parametrize("left", [b"", b"junk"])
+def test_a_wiped_ca_bundle_is_back_in_5_s(install, start_replicas, rules_on_a_job, left):
+    install.helm("upgrade", "--reset-values")
+    start_replicas()
+    set_bundles(install, left)
+    wait_for(lambda: bundles(install) == {authorities.bundle_of(stored(install))}, "the bundles", 5)
+    wait_for(rules_on_a_job, "a placed pod", 2)
+
+
+def test_a_graceful_stop_under_load_fails_no_request(install, start_replicas, steady_load):
+    (leaving, staying), proxy = start_replicas()
+    proxy.endpoints = [leaving.address]
+    with steady_load(pause=0) as results:
+        wait_for(lambda: len(results) > 20, "load")
+        leaving.process.popen.terminate()
+        time.sleep(2)  # A real Service takes a moment to drop a stopping pod.
+        proxy.endpoints = [staying.address]
+        assert leaving.process.popen.wait(15) == 0
+        time.sleep(0.3)
+    assert set(results) == {"ci-jobs"}
+    assert "stopping" in [record["message"] for record in leaving.log()]
+
+
+def test_an_operators_own_certificate_is_served_and_no_ca_is_kept(
+    install, start_replicas, rules_on_a_job, tmp_path
+):
+    jobpack("certs", "--dir", tmp_path, "--host", "jobpack.jobpack.svc")
+    files = [f"--cert={tmp_path}/tls.crt", f"--key={tmp_path}/tls.key"]
+    install.plane.run("kubectl", "create", "secret", "tls", "own", "-n", "jobpack", *files)
+    delete_secret(install)
+    own = ["--set=tls.secretName=own", f"--set-file=tls.caBundle={tmp_path}/ca.crt"]
+    install.helm("upgrade", *own, "--force-conflicts")
+    start_replicas()
+    assert rules_on_a_job() == "ci-jobs"
+    assert bundles(install) == {(tmp_path / "ca.crt").read_bytes()}
+    assert stored(install) == []

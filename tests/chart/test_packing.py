@@ -1,0 +1,93 @@
+"""Where the companion puts jobs, under the chart's own configuration and RBAC."""
+
+from collections import Counter
+
+import pytest
+
+from hack.process import wait_for
+from hack.scenes import SCENES, ZONE, Stage, plain_nodes
+from tests.samples import rules_text
+from webhook.rules.builtin import SHIPPED_RULES
+
+PURPOSE = "hub.jupyter.org/node-purpose"
+USER_NODE = {
+    "labels": {PURPOSE: "user"},
+    "taints": [{"key": "hub.jupyter.org_dedicated", "value": "user", "effect": "NoSchedule"}],
+}
+
+
+@pytest.fixture(scope="module")
+def shared_stage(install):
+    install.plane.start_scheduler()
+    return Stage(install.api, "stage")
+
+
+@pytest.fixture
+def stage(install, shared_stage):
+    install.set_rules(SHIPPED_RULES)
+    yield shared_stage
+    shared_stage.clear()
+
+
+@pytest.fixture
+def run_with(install, stage):
+    """Sets up the nodes, and runs jobs under the presets."""
+
+    def run(presets, nodes, jobs):
+        stage.add_nodes(nodes)
+        install.set_rules(rules_text({"presets": presets}))
+        return stage.run(stage.job() for _ in range(jobs))
+
+    return run
+
+
+@pytest.mark.parametrize(("scene", "expected"), [*zip(SCENES, [2] * 4 + [True] * 4, strict=True)])
+def test_the_profile_meets_the_scene(stage, scene, expected):
+    assert SCENES[scene](stage) == expected
+
+
+def test_the_shipped_rules_keep_jobs_with_no_requests_apart(stage):
+    stage.add_nodes(plain_nodes(16))
+    assert set(stage.run(stage.job(weightless=True) for _ in range(32)).values()) == {2}
+
+
+def one_more_is_unschedulable(stage):
+    name = stage.api.create_pod(stage.namespace, stage.job())["metadata"]["name"]
+    path = f"/api/v1/namespaces/{stage.namespace}/pods/{name}"
+    (condition,) = wait_for(lambda: stage.api.get(path)["status"].get("conditions"), "a verdict")
+    return condition.get("reason") == "Unschedulable"
+
+
+def test_require_fills_the_pool_and_then_waits(stage, run_with):
+    nodes = plain_nodes(3) | {"user": USER_NODE}
+    assert run_with(["binpack", "jupyterhub-user-require"], nodes, 16) == {"user": 16}
+    assert one_more_is_unschedulable(stage)
+
+
+def test_prefer_fills_the_pool_and_then_packs_elsewhere(run_with):
+    placed = run_with(
+        ["binpack", "jupyterhub-user-prefer"], plain_nodes(3) | {"user": USER_NODE}, 20
+    )
+    assert (placed.pop("user"), list(placed.values())) == (16, [4])
+
+
+def test_one_per_node_never_shares(stage, run_with):
+    assert run_with(["binpack", "one-per-node"], plain_nodes(4), 4) == Counter(
+        plain_nodes(4).keys()
+    )
+    assert one_more_is_unschedulable(stage)
+
+
+def test_spread_nodes_outweighs_packing(run_with):
+    assert list(run_with(["binpack", "spread-nodes"], plain_nodes(4), 12).values()) == [3] * 4
+
+
+def test_spread_zones_packs_within_each_zone(run_with):
+    nodes = {f"{zone}{n}": {"labels": {ZONE: zone}} for zone in "ab" for n in range(4)}
+    placed = run_with(["binpack", "spread-zones"], nodes, 12)
+    assert sorted((node[0], jobs) for node, jobs in placed.items()) == [("a", 6), ("b", 6)]
+
+
+def test_colocate_packs_with_the_default_scheduler(stage, run_with):
+    assert len(run_with(["colocate"], plain_nodes(20), 32)) <= 4
+    assert stage.api.pods(stage.namespace)[-1]["spec"]["schedulerName"] == "default-scheduler"

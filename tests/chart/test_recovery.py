@@ -1,0 +1,112 @@
+"""A running webhook follows the cluster, and gets over whatever happens to it."""
+
+import json
+import signal
+
+import pytest
+
+from hack.control_plane import ControlPlane
+from hack.install import RULES, Install
+from hack.process import wait_for
+from tests.samples import HEADER, rules_text
+
+BAD = HEADER + "rules:\n  - name: a\n    match: {workloads: [job]}\n    presets: [binpak]\n"
+
+
+@pytest.fixture(scope="module")
+def plane():
+    # Without the watch cache, a version expires as soon as etcd compacts it.
+    with ControlPlane(flags=["--watch-cache=false", "--etcd-compaction-interval=1s"]) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def install(plane):
+    return Install(plane).up("--set=scheduler.enabled=false", scheduler=False)
+
+
+def named(name, **rule):
+    return rules_text({"name": name, "presets": ["no-evict"], **rule})
+
+
+def apply_rules(install, text):
+    metadata = {"name": "jobpack-rules", "namespace": "jobpack"}
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    stdin = json.dumps(manifest | {"data": {"rules.yaml": text}})
+    return install.plane.run("kubectl", "apply", "-f", "-", stdin=stdin, check=False)
+
+
+def restart_webhook(install):
+    install.webhook.process.kill()
+    install.webhook = install.start_webhook()
+    install.webhook.process.wait_until(install.webhook.metrics_text)
+
+
+def test_an_edit_is_live_in_2_s_and_a_bad_one_is_refused_with_its_line(install, rules_on_a_job):
+    assert apply_rules(install, named("edited")).returncode == 0
+    wait_for(lambda: rules_on_a_job() == "edited", "the edit", 2)
+    refused = apply_rules(install, BAD)
+    assert refused.returncode == 1
+    assert 'rules.yaml:6: rules[0].presets[0]: "binpak" is not a preset' in refused.stderr
+    assert rules_on_a_job() == "edited"
+
+
+def test_a_namespaces_label_change_is_honoured(install, rules_on_a_job):
+    install.set_rules(named("gold", match={"namespaceSelector": {"matchLabels": {"tier": "gold"}}}))
+    assert rules_on_a_job() is None
+    install.api.label_namespace("ci", {"tier": "gold"})
+    wait_for(lambda: rules_on_a_job() == "gold", "the label", 2)
+    install.api.label_namespace("ci", {"tier": None})
+    wait_for(lambda: rules_on_a_job() is None, "the label's removal", 2)
+
+
+def test_a_deleted_config_map_comes_back_with_its_rules(install, rules_on_a_job):
+    install.set_rules(named("kept"))
+    install.api.delete(RULES)
+    assert rules_on_a_job() == "kept"
+    restored = wait_for(lambda: install.api.find(RULES), "the ConfigMap")
+    assert restored["data"] == {"rules.yaml": named("kept")}
+
+
+def test_bad_rules_that_get_in_leave_the_last_good_ones_or_none(install, rules_on_a_job):
+    install.set_rules(named("good"))
+    install.webhook.process.signal(signal.SIGSTOP)
+    assert apply_rules(install, BAD).returncode == 0  # The check fails open.
+    install.webhook.process.signal(signal.SIGCONT)
+    wait_for(lambda: install.webhook.metric("jobpack_rules_state", state="stale"), "the state")
+    assert rules_on_a_job() == "good"
+    assert "binpak" in str([record.get("problems") for record in install.webhook.log()])
+
+    restart_webhook(install)
+    wait_for(lambda: "changing no pod" in install.webhook.process.log.read_text(), "the complaint")
+    assert install.webhook.metric("jobpack_rules_state", state="none")
+    assert not install.webhook.is_ready()
+    assert rules_on_a_job() is None
+    install.set_rules(named("repaired"))
+    wait_for(lambda: rules_on_a_job() == "repaired", "the repair")
+
+
+def test_pods_are_still_created_with_the_webhook_hung_or_killed(install, rules_on_a_job):
+    install.set_rules(named("up"))
+    install.webhook.process.signal(signal.SIGSTOP)
+    assert rules_on_a_job() is None
+    install.webhook.process.kill()
+    assert rules_on_a_job() is None
+    restart_webhook(install)
+    wait_for(lambda: rules_on_a_job() == "up", "its return")
+
+
+def test_it_gets_over_an_api_server_restart_and_an_expired_watch(install, rules_on_a_job):
+    api, plane = install.api, install.plane
+    gold = {"namespaceSelector": {"matchLabels": {"tier": "gold"}}}
+    plane.api_server.kill()
+    wait_for(lambda: "retrying" in install.webhook.process.log.read_text(), "it to notice")
+    plane.start_api_server()
+    install.set_rules(named("restarted"))
+    wait_for(lambda: rules_on_a_job() == "restarted", "a placed pod")
+
+    # A watch ends after 30 s and is resumed from its last version, which by then is compacted.
+    wait_for(lambda: "watch expired" in install.webhook.process.log.read_text(), "a 410", 70)
+    install.set_rules(named("after", match=gold))
+    api.label_namespace("ci", {"tier": "gold"})
+    wait_for(lambda: rules_on_a_job() == "after", "both changes")

@@ -1,0 +1,132 @@
+"""What the chart renders, with no cluster."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from hack import ROOT, binaries, manifests
+from hack.api import loopback_session
+from hack.install import CHART
+from hack.manifests import render
+from hack.process import Process, free_port
+from webhook import __version__
+from webhook.server.metrics import Metrics
+from webhook.server.state import State
+
+MONITORING = ["--set=monitoring.alerts=true", "--set=monitoring.podMonitor=true"]
+
+
+def objects(*arguments, **options):
+    documents = filter(None, yaml.safe_load_all(render(*arguments, **options)))
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in documents}
+
+
+def pod_spec(rendered, name="jobpack"):
+    return rendered[f"Deployment/{name}"]["spec"]["template"]["spec"]
+
+
+def test_the_plain_manifests_are_what_the_chart_renders():
+    committed = {path.name: path.read_text() for path in manifests.DIRECTORY.iterdir()}
+    assert committed == manifests.generate(), "run `make manifests`"
+
+
+def test_the_charts_version_is_the_packages():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__
+
+
+def test_two_renders_are_identical_and_hold_nothing_that_the_server_writes():
+    assert render() == render()
+    assert not re.search("caBundle|PRIVATE KEY|kind: Secret|rules.yaml", render())
+
+
+def test_the_registration_is_for_new_pods_only_and_fails_open():
+    rendered = objects("--set=namespacePrefixes={ci-job-}")
+    for_pods = rendered["MutatingWebhookConfiguration/jobpack"]["webhooks"]
+    for_rules = rendered["ValidatingWebhookConfiguration/jobpack"]["webhooks"]
+    assert {(w["failurePolicy"], w["timeoutSeconds"]) for w in for_pods + for_rules} == {
+        ("Ignore", 2)
+    }
+    for webhook in for_pods:
+        (rule,) = webhook["rules"]
+        assert (rule["resources"], rule["operations"]) == (["pods"], ["CREATE"])
+        assert webhook["reinvocationPolicy"] == "IfNeeded"
+
+
+@pytest.mark.parametrize(
+    ("version", "tag", "api_version"),
+    [
+        ("v1.24.17-eks-a1b2c3d", "v1.24.17", "v1beta3"),
+        ("v1.25.0-eks-a1b2c3d", "v1.25.0", "v1"),
+        ("v1.29.6-gke.1038001", "v1.29.6", "v1"),
+        ("v1.30.2+k3s1", "v1.30.2", "v1"),
+    ],
+)
+def test_the_scheduler_follows_the_clusters_version(version, tag, api_version):
+    rendered = objects(version=version)
+    assert pod_spec(rendered, "jobpack-scheduler")["containers"][0]["image"].endswith(f":{tag}")
+    configuration = yaml.safe_load(rendered["ConfigMap/jobpack-scheduler"]["data"]["config.yaml"])
+    assert configuration["apiVersion"] == f"kubescheduler.config.k8s.io/{api_version}"
+    assert list(configuration["profiles"][0]["plugins"]) == ["score"]
+
+
+def test_with_the_scheduler_off_nothing_of_it_is_left():
+    off = objects("--set=scheduler.enabled=false", *MONITORING)
+    assert not [name for name in off if "scheduler" in name]
+    assert "JobpackSchedulerDown" not in json.dumps(off)
+
+
+def test_on_the_hosts_network_it_keeps_off_the_kubelets_port():
+    spec = pod_spec(objects("--set=hostNetwork=true"))
+    (container,) = spec["containers"]
+    assert spec["hostNetwork"]
+    assert container["ports"][0] == {"name": "https", "containerPort": 10261}
+    assert "--listen=:10261" in container["args"]
+
+
+def test_the_cert_manager_example_and_the_chart_agree():
+    documents = yaml.safe_load_all((ROOT / "certs" / "cert-manager.yaml").read_text())
+    leaf = next(each for each in documents if each["metadata"]["name"] == "jobpack")
+    rendered = objects("--values", ROOT / "certs" / "cert-manager-values.yaml")
+    assert leaf["spec"]["dnsNames"] == ["jobpack.jobpack.svc"]
+    assert pod_spec(rendered)["volumes"][1]["secret"] == {"secretName": leaf["spec"]["secretName"]}
+    for kind in ("Mutating", "Validating"):
+        annotations = rendered[f"{kind}WebhookConfiguration/jobpack"]["metadata"]["annotations"]
+        assert annotations == {"cert-manager.io/inject-ca-from": "jobpack/jobpack"}
+    assert "secrets" not in json.dumps(rendered["Role/jobpack"])
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("replica=3", "'replica' not allowed"),
+        ("hostPorts.https=10250", "hostPorts/https"),
+        ("scheduler.name=default-scheduler", "scheduler/name"),
+        ("tls.secretName=own", "exactly one of"),
+        ("namespacePrefixes={ci-}", "needs Kubernetes 1.28"),
+    ],
+)
+def test_a_bad_value_is_refused(value, message):
+    with pytest.raises(ValueError, match=message):
+        render("--set", value, version="1.27.0")
+
+
+def test_prometheus_loads_the_alerts_and_they_use_only_metrics_that_exist(tmp_path):
+    alerts = objects(*MONITORING)["PrometheusRule/jobpack"]["spec"]
+    served = {
+        f.name + "_total" * (f.type == "counter") for f in Metrics(State()).registry.collect()
+    }
+    assert set(re.findall(r"jobpack_\w+", json.dumps(alerts))) <= served
+    (tmp_path / "alerts.yml").write_text(json.dumps(alerts))
+    (tmp_path / "prometheus.yml").write_text("rule_files: [alerts.yml]")
+    address = f"127.0.0.1:{free_port()}"
+    command = [binaries.tool("prometheus"), f"--web.listen-address={address}"]
+    prometheus = Process(command, tmp_path / "log", cwd=tmp_path)
+    try:
+        prometheus.wait_until(lambda: loopback_session().get(f"http://{address}/-/ready").ok)
+        loaded = loopback_session().get(f"http://{address}/api/v1/rules").json()["data"]["groups"]
+    finally:
+        prometheus.kill()
+    assert len(loaded[0]["rules"]) == len(alerts["groups"][0]["rules"])
