@@ -1,6 +1,6 @@
 """jobpack estimate"""
 
-import math
+import re
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -37,7 +37,7 @@ def duration(text: str) -> float:
 
 
 def amount(text: str) -> float:
-    if not 0 <= float(text) < math.inf:
+    if not re.fullmatch(r"\d{1,12}(\.\d*)?|\.\d+", text):
         raise ValueError(f"{text!r} is not a price such as 0.77")
     return float(text)
 

@@ -78,7 +78,7 @@ class _Entry(Struct):
     started_at: datetime | UnsetType | None = UNSET
     finished_at: datetime | None = None  # GitLab's word
     completed_at: datetime | None = None  # and GitHub's.
-    run_id: int | None = None
+    run_id: int | str | None = None
     conclusion: str | None = None
     runner_name: str | UnsetType | None = UNSET
     message: str = ""  # Both APIs give their errors in it.

@@ -1,5 +1,6 @@
 """Runs jobs through a scheduler and a model of Cluster Autoscaler, on a virtual clock."""
 
+import bisect
 import heapq
 import itertools
 import math
@@ -9,6 +10,25 @@ from functools import partial
 
 from webhook.estimate.model import MAX_NODES, Assumptions, Job, Room, Size, Timeline, TooManyNodes
 from webhook.estimate.scheduler import Node, Scheduler
+
+
+def nodes_for(counts: dict[Size, int], empty: Room) -> int:
+    """How many new nodes some jobs fill: largest first, each where the least CPU is left."""
+    opened = 0
+    least_memory = min(size.memory for size in counts)
+    rooms: list[Room] = []  # In order of CPU left.
+    for size, left in sorted(counts.items(), reverse=True):
+        while left:
+            index = bisect.bisect_left(rooms, (size.cpu,))
+            while index < len(rooms) and rooms[index].memory < size.memory:
+                index += 1
+            opened += index == len(rooms)
+            room = rooms.pop(index) if index < len(rooms) else empty
+            taken = min(left, room.holds(size))
+            room, left = room.less(size, taken), left - taken
+            if room.pods and room.memory >= least_memory:
+                bisect.insort(rooms, room)
+    return opened
 
 
 class Replay:
@@ -55,12 +75,18 @@ class Replay:
         for action in due:
             action()
         # Like the real queue, retry a size that did not fit only where room for it has appeared.
-        sizes = {size for size in self._pending if any(n.room.holds(size) for n in self._freed)}
+        sizes = {
+            size
+            for cpu, memory, _ in {node.room for node in self._freed}
+            for size in self._pending
+            if size.cpu <= cpu and size.memory <= memory
+        }
         arrived = set()
         for job in arrivals:
             self._pending.setdefault(job.size, deque()).append(job)
             arrived.add(job.size)
-        self._schedule(sizes | arrived)
+        if sizes or arrived:
+            self._schedule(sizes | arrived)
         if self._pending and (arrived or self._booting < booting):
             self._scale_up()
         if self._nodes != self.timeline[-1][1]:
@@ -73,10 +99,16 @@ class Replay:
     def _schedule(self, sizes: set[Size]) -> None:
         """Oldest job first. One that does not fit holds up no job of another size."""
         heads = sorted((self._pending[size][0].start, size) for size in sizes)
+        too_large: list[Size] = []
         while heads:
             _, size = heapq.heappop(heads)
             queue = self._pending[size]
-            if node := self._scheduler.place(queue[0]):
+            # Room only shrinks here, so nothing fits that is as large as a job that did not.
+            if any(cpu <= size.cpu and memory <= size.memory for cpu, memory in too_large):
+                continue
+            if not (node := self._scheduler.place(queue[0])):
+                too_large.append(size)
+            else:
                 job = queue.popleft()
                 self._keep(node)
                 self.waits.append(self._now - job.start)
@@ -92,20 +124,13 @@ class Replay:
         self._watch(node)
 
     def _scale_up(self) -> None:
-        """Boots as many nodes as the pending jobs fill, largest job first."""
-        rooms: list[Room] = []
-        for size in sorted(self._pending, reverse=True):
-            left, index = len(self._pending[size]), 0
-            while left:
-                if index == len(rooms):
-                    rooms.append(self._empty)
-                if taken := min(left, rooms[index].holds(size)):
-                    rooms[index] = rooms[index].less(size, taken)
-                left, index = left - taken, index + 1
-        if len(self._ready) + len(rooms) > MAX_NODES:
+        """Boots as many nodes as the pending jobs fill."""
+        counts = {size: len(queue) for size, queue in self._pending.items()}
+        wanted = nodes_for(counts, self._empty)
+        if len(self._ready) + wanted > MAX_NODES:
             raise TooManyNodes
         at_minimum = self._nodes == self._assume.min_nodes
-        for _ in range(len(rooms) - self._booting):
+        for _ in range(wanted - self._booting):
             self._booting += 1
             self._after(self._assume.boot, self._booted)
         if at_minimum:

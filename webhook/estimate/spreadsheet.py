@@ -4,8 +4,10 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from webhook.estimate import values
 from webhook.estimate.model import (
@@ -37,16 +39,23 @@ Columns = dict[str, tuple[int, str]]  # A column's position, and the unit in its
 Cells = dict[str, str]
 
 
+class _Table(NamedTuple):
+    delimiter: str
+    header: list[str]
+    columns: Columns
+    heading_lines: int
+
+
 def read_csv(chunks: Iterable[bytes]) -> Iterator[Row | Unusable]:
     data = _whole(chunks)
     try:
-        delimiter, columns = _find_header(data)
-        rows = list(itertools.islice(_rows(data, delimiter, columns), MAX_ROWS + 1))
+        table = _find_header(data)
+        rows = list(itertools.islice(_rows(data, table), MAX_ROWS + 1))
     except csv.Error as error:
         raise CannotEstimate(f"not readable as CSV: {error}") from None
     if len(rows) > MAX_ROWS:
         raise TooLarge(f"{MAX_ROWS:,} jobs")
-    decimal = _decimal_mark(rows) or ("." if delimiter == "," else "")
+    decimal = _decimal_mark(rows) or ("." if table.delimiter == "," else "")
     parse_time = partial(values.parse_time, day_first=_day_first(rows))
     parsers: dict[str, Callable[[str], float]] = {
         "start": parse_time,
@@ -61,7 +70,7 @@ def read_csv(chunks: Iterable[bytes]) -> Iterator[Row | Unusable]:
         found = {}
         try:
             for column, cell in cells.items():
-                found[column] = parsers[column](_plain(cell, decimal, columns[column][1]))
+                found[column] = parsers[column](_plain(cell, decimal, table.columns[column][1]))
         except Ambiguous as error:
             raise CannotEstimate(f"{name}: {error}") from None
         except (ValueError, OverflowError):
@@ -108,29 +117,38 @@ def _columns(record: list[str]) -> Columns:
     return columns if "start" in columns and columns.keys() & {"duration", "end"} else {}
 
 
-def _find_header(data: bytes) -> tuple[str, Columns]:
+def _find_header(data: bytes) -> _Table:
     for delimiter in ",;\t|":
-        for _, record in itertools.islice(_records(data[: 2**16], delimiter), _TITLE_LINES):
-            if columns := _columns(record):
-                return delimiter, columns
+        top = list(itertools.islice(_records(data[: 2**16], delimiter), _TITLE_LINES))
+        for (line, header), (next_line, below) in itertools.pairwise([*top, (0, [])]):
+            if columns := _columns(header):
+                # Units may have a row of their own, under the headings.
+                joined = [" ".join(pair) for pair in zip(header, below, strict=False)]
+                with_units = {} if re.search(r"\d", "".join(below)) else _columns(joined)
+                if with_units != columns and with_units.keys() == columns.keys():
+                    return _Table(delimiter, header, with_units, next_line)
+                return _Table(delimiter, header, columns, line)
     raise CannotEstimate(
         "found neither JSON nor a CSV header with a start column and a duration or end column; "
         "the file must be UTF-8 text"
     )
 
 
-def _rows(data: bytes, delimiter: str, columns: Columns) -> Iterator[tuple[str, Cells]]:
-    records = _records(data, delimiter)
-    header = next(record for _, record in records if _columns(record))
-    for line, record in records:
-        if record == header or not "".join(record).strip():
+def _rows(data: bytes, table: _Table) -> Iterator[tuple[str, Cells]]:
+    delimiter, header, columns, heading_lines = table
+    for line, record in _records(data, delimiter):
+        if line <= heading_lines or record == header or not "".join(record).strip():
             continue
         if any(record[len(header) :]):
             raise CannotEstimate(
                 f"line {line} has more cells than the header; quote any that hold a {delimiter!r}"
             )
-        cells = {c: " ".join(record[i].split()) for c, (i, _) in columns.items() if i < len(record)}
+        cells = {c: _tidy(record[i]) for c, (i, _) in columns.items() if i < len(record)}
         yield f"line {line}", {c: cell for c, cell in cells.items() if cell.lower() not in _BLANK}
+
+
+def _tidy(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", cell).split())
 
 
 def _decimal_mark(rows: list[tuple[str, Cells]]) -> str:
