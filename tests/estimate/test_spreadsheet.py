@@ -70,6 +70,7 @@ def test_every_spelling_of_two_times_gives_the_same_gap(first, second):
         ("start,end\n2026-03-01 10:00 EST,2026-03-01 16:00 UTC", "several named zones"),
         ("start,duration\n0,5\n2026-03-01 10:00,5", "span over 10 years"),
         ("start,duration\n0,1,5", "line 2 has more cells than the header"),
+        ('start,duration,name\n0,5,"a\n9,5,b', "line 2 is not CSV; check its quotes"),
         ("start,start time,duration\n0,0,5", "two columns give the start"),
         ("when,how long\n0,5", "a start column and a duration or end column"),
         ("start,duration\n0,5".encode("utf-16"), "must be UTF-8"),

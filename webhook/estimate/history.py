@@ -62,7 +62,7 @@ def _in_order(jobs: list[Job]) -> list[Job]:
     first = min(jobs).start
     if max(jobs).start - first > 10 * _YEAR:
         raise CannotEstimate(
-            f"the starts span over 10 years, from {first:.0f} s to {max(jobs).start:.0f} s; "
+            f"the starts span over 10 years, from {first:g} s to {max(jobs).start:g} s; "
             "give them all as dates, or all as seconds from one origin"
         )
     jobs = sorted(Job(round(j.start - first, 3), round(j.duration, 3), j.size) for j in jobs)

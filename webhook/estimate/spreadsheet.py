@@ -48,13 +48,10 @@ class _Table(NamedTuple):
 
 def read_csv(chunks: Iterable[bytes]) -> Iterator[Row | Unusable]:
     data = _whole(chunks)
-    try:
-        table = _find_header(data)
-        rows = list(itertools.islice(_rows(data, table), MAX_ROWS + 1))
-    except csv.Error as error:
-        raise CannotEstimate(f"not readable as CSV: {error}") from None
-    if len(rows) > MAX_ROWS:
+    table = _find_header(data)
+    if next(itertools.islice(_body(data, table), MAX_ROWS, None), None):
         raise TooLarge(f"{MAX_ROWS:,} jobs")
+    rows = list(_rows(data, table))
     decimal = _decimal_mark(rows) or ("." if table.delimiter == "," else "")
     parse_time = partial(values.parse_time, day_first=_day_first(rows))
     parsers: dict[str, Callable[[str], float]] = {
@@ -99,10 +96,16 @@ def _row(name: str, found: dict[str, float]) -> Row | Unusable:
     )
 
 
-def _records(data: bytes, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _records(data: bytes, delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, record) for record in reader)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for record in reader:
+            yield line, record
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise CannotEstimate(f"line {line} is not CSV; check its quotes ({error})") from None
 
 
 def _columns(record: list[str]) -> Columns:
@@ -134,11 +137,16 @@ def _find_header(data: bytes) -> _Table:
     )
 
 
+def _body(data: bytes, table: _Table) -> Iterator[tuple[int, list[str]]]:
+    # Strictly, or a quote that is never closed would swallow the rows after it.
+    for line, record in _records(data, table.delimiter, strict=True):
+        if line > table.heading_lines and record != table.header and "".join(record).strip():
+            yield line, record
+
+
 def _rows(data: bytes, table: _Table) -> Iterator[tuple[str, Cells]]:
-    delimiter, header, columns, heading_lines = table
-    for line, record in _records(data, delimiter):
-        if line <= heading_lines or record == header or not "".join(record).strip():
-            continue
+    delimiter, header, columns, _ = table
+    for line, record in _body(data, table):
         if any(record[len(header) :]):
             raise CannotEstimate(
                 f"line {line} has more cells than the header; quote any that hold a {delimiter!r}"
