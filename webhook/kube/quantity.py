@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 _SUFFIXES = {
     **{suffix: Decimal(1000) ** n for n, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)},
@@ -13,6 +14,7 @@ _QUANTITY = re.compile(
 )
 
 
+@lru_cache(maxsize=1024, typed=True)  # Pods ask for the same few amounts.
 def parse_quantity(quantity: str | int | float) -> Decimal:
     """The amount in base units (cores, bytes). Raises ValueError for what is no quantity."""
     match = _QUANTITY.fullmatch(str(quantity))

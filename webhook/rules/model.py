@@ -4,7 +4,6 @@ import fnmatch
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from webhook.kube import Json, selectors
 from webhook.kube.pod import pod_name, stated_requests
@@ -26,12 +25,9 @@ class Subject:
         self.labels: Mapping[str, str] = pod["metadata"].get("labels", {})
         self.annotations: Mapping[str, str] = pod["metadata"].get("annotations", {})
         self.workloads, self.role = recognise(pod_name(pod), self.labels)
-        self._spec = pod["spec"]
-
-    @cached_property
-    def resources(self) -> set[str]:
-        """What the pod requests more than zero of. Charts often write `nvidia.com/gpu: 0`."""
-        return {name for name, amount in stated_requests(self._spec) if parse_quantity(amount)}
+        # What the pod requests more than zero of. Charts often write `nvidia.com/gpu: 0`.
+        requests = stated_requests(pod["spec"])
+        self.resources = {name for name, amount in requests if parse_quantity(amount)}
 
 
 class Matcher:

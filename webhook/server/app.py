@@ -19,8 +19,6 @@ _TOO_LARGE = "a review may be at most 8 MiB"
 
 def create_app(state: State, metrics: Metrics) -> Flask:
     app = Flask("jobpack", static_folder=None)
-    # One over, because flask cuts a chunked body at this length without saying so.
-    app.config["MAX_CONTENT_LENGTH"] = MAX_REVIEW_BYTES + 1
 
     @app.post("/mutate")
     def mutate() -> Response:
@@ -64,7 +62,14 @@ def create_app(state: State, metrics: Metrics) -> Flask:
 
 
 def _body() -> bytes:
-    body = request.get_data(cache=False)
+    """Straight from gunicorn, which knows where a body ends. flask would copy it twice more."""
+    environ = request.environ
+    if int(environ.get("CONTENT_LENGTH", 0)) > MAX_REVIEW_BYTES:
+        raise RequestEntityTooLarge
+    try:
+        body: bytes = environ["wsgi.input"].read(MAX_REVIEW_BYTES + 1)
+    except OSError as error:
+        raise Malformed(f"the body could not be read: {type(error).__name__}") from None
     if len(body) > MAX_REVIEW_BYTES:
         raise RequestEntityTooLarge
     return body
