@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: help test lint format demo manifests test-versions clean
+.PHONY: help test lint format demo manifests pins test-versions clean
 .PHONY: bench bench-packing bench-reports bench-estimate bench-savings
 
 help: ## List the targets
@@ -31,6 +31,9 @@ demo: $(READY) ## Install the chart on a local control plane, and watch it pack 
 
 manifests: $(READY) ## Generate config/manifests from the chart
 	$(BIN)/python -m hack.manifests
+
+pins: $(READY) ## Pin the image's dependencies afresh
+	$(BIN)/python -m hack.pins
 
 test-versions: $(READY) ## Install the chart and bind a job on Kubernetes 1.24 to 1.34
 	$(BIN)/pytest tests/chart/test_versions.py --all-versions

@@ -1,12 +1,15 @@
 """The package works away from the checkout. Its dependencies are the test environment's."""
 
+import configparser
 import os
 import subprocess
 import sys
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-from hack import ROOT
+from hack import ROOT, pins
 from hack.api import loopback_session
 from hack.process import Process
 from tests.samples import sample_review
@@ -43,3 +46,13 @@ def test_installed_elsewhere_serve_with_no_flags_mutates_a_gitlab_pod(source, tm
         assert server.terminate() == 0
     finally:
         server.kill()
+
+
+def test_the_images_pins_are_within_what_the_package_requires():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    pinned = dict(line.split("==") for line in pins.FILE.read_text().splitlines()[1:])
+    pinned = {canonicalize_name(name): version for name, version in pinned.items()}
+    for requirement in map(Requirement, setup["options"]["install_requires"].split()):
+        version = pinned.get(canonicalize_name(requirement.name), "0")
+        assert version in requirement.specifier, "run `make pins`"
