@@ -1,7 +1,6 @@
-"""The package works away from the checkout. Its dependencies are the test environment's."""
+"""The package works away from the checkout."""
 
 import configparser
-import os
 import subprocess
 import sys
 
@@ -15,31 +14,36 @@ from hack.process import Process
 from tests.samples import sample_review
 
 
-def python(*arguments, **options):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+def python(*arguments):
+    subprocess.run([sys.executable, *map(str, arguments)], check=True)
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """A virtual environment that gets only what the package declares."""
+    directory = tmp_path_factory.mktemp("venv")
+    python("-m", "venv", "--without-pip", directory)
+    return directory
 
 
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS")
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_elsewhere_serve_with_no_flags_mutates_a_gitlab_pod(source, tmp_path):
+def test_installed_elsewhere_serve_with_no_flags_mutates_a_gitlab_pod(
+    source, environment, tmp_path
+):
     package = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         python("-m", "build", "--outdir", tmp_path, ROOT)
         (package,) = tmp_path.glob("*.whl")
-    site = tmp_path / "site"
-    python("-m", "pip", "install", "--quiet", "--no-deps", "--target", site, package)
-    assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "jobpack", "webhook"}
-    elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
-    assert python("-c", "import webhook; print(webhook.__file__)", **elsewhere).startswith(
-        str(site)
-    )
+    pip = ["-m", "pip", "--python", environment, "--quiet"]
+    python(*pip, "uninstall", "--yes", "jobpack")
+    python(*pip, "install", "--no-compile", package)
 
     def call(method, path, **options):
         url = f"https://127.0.0.1:8443{path}"
         return loopback_session().request(method, url, verify=False, timeout=10, **options)
 
-    server = Process([site / "bin" / "jobpack", "serve"], tmp_path / "log", **elsewhere)
+    server = Process([environment / "bin" / "jobpack", "serve"], tmp_path / "log", cwd=tmp_path)
     try:
         server.wait_until(lambda: "serving HTTPS" in server.log.read_text())
         assert call("POST", "/mutate", json=sample_review()).json()["response"]["patch"]
