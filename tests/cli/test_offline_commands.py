@@ -85,6 +85,12 @@ def test_explain_refuses_what_is_no_pod(text, message):
     assert message in result.stderr
 
 
+def test_explain_reads_json_that_escapes_an_emoji():
+    pod = job({}, {"title": "\N{ROCKET}"})
+    after = json.loads(jobpack("explain", "-", "-o", "json", stdin=json.dumps(pod)).stdout)
+    assert after["metadata"]["annotations"]["title"] == "\N{ROCKET}"
+
+
 def test_a_pods_name_cannot_steer_the_terminal():
     pod = job() | {"metadata": {"name": "a\x1b[2Jb"}}
     assert "a\\x1b[2Jb" in jobpack("explain", "-", stdin=json.dumps(pod)).stdout

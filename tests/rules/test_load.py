@@ -142,6 +142,8 @@ UNREADABLE = {
     "must be a mapping": "just words",
     "not valid YAML": "rules: [",
     "indent with spaces": "rules:\n\t- name: a",
+    "no-break spaces": CLEAN.replace("kind: ", "kind:\xa0"),
+    "remove the ``` lines": f"```yaml\n{CLEAN}```",
     "in quotes": "rules: [*-ci]",
     "save the file as UTF-8": b"\xff\x00\xfe",
     "a second document": f"{CLEAN}---\n{CLEAN}",

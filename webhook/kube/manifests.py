@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import yaml
 
 from webhook.kube import Json
 from webhook.kube.pod_shapes import check_shapes
-from webhook.kube.yaml_input import Unreadable, check_bounds
+from webhook.kube.yaml_input import MAX_DEPTH, Unreadable, check_bounds
 
 MAX_BYTES = 16 * 2**20
 
@@ -44,22 +46,26 @@ def read_documents(data: bytes) -> list[Any]:
     if len(data) > MAX_BYTES:
         raise ValueError("is larger than the limit of 16 MiB")
     try:
+        with suppress(ValueError):  # Not all JSON is YAML: an emoji written as two escapes is not.
+            return [_without_nulls(msgspec.json.decode(data))]
         check_bounds(data)
         return [_without_nulls(d) for d in yaml.load_all(data, _Loader) if d is not None]
     except yaml.YAMLError as error:
-        problem = Unreadable.because(error)
+        problem = Unreadable.because(error, data)
     except Unreadable as error:
         problem = error
     except RecursionError:
-        problem = Unreadable(1, "aliases nest too deeply")
+        problem = Unreadable(1, "is nested too deeply")
     raise ValueError(f"line {problem.line}: {problem}")
 
 
-def _without_nulls(value: Any) -> Any:
+def _without_nulls(value: Any, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise Unreadable(1, f"is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, dict):
-        return {str(key): _without_nulls(item) for key, item in value.items() if item is not None}
+        return {str(k): _without_nulls(v, depth + 1) for k, v in value.items() if v is not None}
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
+        return [_without_nulls(item, depth + 1) for item in value]
     return value if isinstance(value, str | int | float | None) else str(value)
 
 

@@ -15,11 +15,16 @@ class Unreadable(ValueError):
         self.line = line
 
     @classmethod
-    def because(cls, error: yaml.YAMLError) -> "Unreadable":
+    def because(cls, error: yaml.YAMLError, text: bytes | str) -> "Unreadable":
         if not isinstance(error, yaml.MarkedYAMLError):
             return cls(1, "is not text; save the file as UTF-8")
         message = " ".join(filter(None, [error.problem, error.context]))
-        if "alias" in message:
+        data = text.encode() if isinstance(text, str) else text
+        if "\N{NO-BREAK SPACE}".encode() in data:
+            message += "; the file has no-break spaces, as pasted text can: replace them"
+        elif data.lstrip().startswith(b"```"):
+            message += "; remove the ``` lines"
+        elif "alias" in message:
             message += '; put a value that starts with * in quotes, like "*-ci"'
         elif "cannot start any token" in message:
             message += "; indent with spaces, not tabs, and quote values that start with @ or %"

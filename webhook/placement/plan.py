@@ -1,6 +1,7 @@
 """What a set of matching rules asks for together, before any pod has a say."""
 
 import hashlib
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -95,7 +96,9 @@ def _taints(toleration: Json) -> str:
 def _without_redundant(wanted: list[Json]) -> list[Json]:
     """Drops each toleration that another covers for the same time, whatever their order."""
     unique = list({meaning(toleration): toleration for toleration in wanted}.values())
-    broad = [t for t in unique if t["operator"] == "Exists" or "effect" not in t]
+    by_key: defaultdict[str, list[Json]] = defaultdict(list)
+    for toleration in unique:
+        by_key[toleration.get("key", "")].append(toleration)
     return [
         toleration
         for toleration in unique
@@ -103,7 +106,7 @@ def _without_redundant(wanted: list[Json]) -> list[Json]:
             other is not toleration
             and tolerations.covers(other, toleration)
             and other.get("tolerationSeconds") == toleration.get("tolerationSeconds")
-            for other in broad
+            for other in by_key[""] + by_key[toleration.get("key", "")]
         )
     ]
 

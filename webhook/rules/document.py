@@ -31,7 +31,9 @@ class Problem:
 def quoted(value: object) -> str:
     """A user's text for a message: short, and with no character that could break a line."""
     text = str(value)
-    return json.dumps(text if len(text) <= 80 else text[:77] + "...")
+    return json.dumps(
+        text if len(text) <= 80 else text[:77] + "...", ensure_ascii=not text.isprintable()
+    )
 
 
 class Document:
@@ -125,7 +127,7 @@ def _compose(text: bytes | str) -> list[yaml.Node]:
         check_bounds(text)
         return [root for root in yaml.compose_all(text, yaml.CBaseLoader) if not _is_null(root)]
     except yaml.YAMLError as error:
-        raise Unreadable.because(error) from None
+        raise Unreadable.because(error, text) from None
 
 
 def _is_null(node: yaml.Node) -> bool:

@@ -13,6 +13,8 @@ from webhook.rules.file_schema import RuleEntry, RulesFile, Settings
 from webhook.rules.model import Matcher, Rule, Rules
 from webhook.rules.schema import validate
 
+_MAX_PROBLEMS = 1000
+
 
 class BadRules(Exception):
     def __init__(self, source: str, problems: list[Problem]) -> None:
@@ -39,6 +41,11 @@ def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
     listed = _section(document, "rules", list)
     rules: dict[int, Rule] = {}
     for index, data in enumerate(listed):
+        if len(document.problems) >= _MAX_PROBLEMS:
+            document.report(
+                ("rules", index), "not checked from here on: there are too many problems"
+            )
+            break
         if entry := validate(RuleEntry, data, document, ("rules", index), presets=presets):
             rules[index] = _rule(entry, presets, document, index)
     consistency.check_names(listed, document)
