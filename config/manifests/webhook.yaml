@@ -201,6 +201,9 @@ metadata:
   labels:
     app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+  annotations:
+    # Or AKS rewrites the namespaceSelector, which is drift to GitOps and a conflict to Helm 4.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.jobpack.io
     admissionReviewVersions: [v1]
@@ -230,6 +233,9 @@ metadata:
   labels:
     app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+  annotations:
+    # Or AKS rewrites the namespaceSelector, which is drift to GitOps and a conflict to Helm 4.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: rules.jobpack.io
     admissionReviewVersions: [v1]

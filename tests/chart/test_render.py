@@ -94,7 +94,7 @@ def test_the_cert_manager_example_and_the_chart_agree():
     assert pod_spec(rendered)["volumes"][1]["secret"] == {"secretName": leaf["spec"]["secretName"]}
     for kind in ("Mutating", "Validating"):
         annotations = rendered[f"{kind}WebhookConfiguration/jobpack"]["metadata"]["annotations"]
-        assert annotations == {"cert-manager.io/inject-ca-from": "jobpack/jobpack"}
+        assert annotations["cert-manager.io/inject-ca-from"] == "jobpack/jobpack"
     assert "secrets" not in json.dumps(rendered["Role/jobpack"])
 
 

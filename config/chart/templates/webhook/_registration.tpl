@@ -2,10 +2,12 @@
 name: jobpack
 labels:
   {{- include "jobpack.labels" "webhook" | nindent 2 }}
-{{- with .Values.tls.certManagerCertificate }}
 annotations:
+  # Or AKS rewrites the namespaceSelector, which is drift to GitOps and a conflict to Helm 4.
+  admissions.enforcer/disabled: "true"
+  {{- with .Values.tls.certManagerCertificate }}
   cert-manager.io/inject-ca-from: {{ print $.Release.Namespace "/" . | quote }}
-{{- end }}
+  {{- end }}
 {{- end }}
 
 {{/* How the API server calls us. Takes (list $ path). */}}
