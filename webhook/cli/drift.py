@@ -87,7 +87,7 @@ def _live_rules(install: "Installation") -> "Rules | None":
 
 
 def _print(found: "list[Drift]", checked: int, preview: bool) -> None:
-    from webhook.cli.layout import console, indented, short_age, show, table, text
+    from webhook.cli.layout import console, indented, listing, short_age, show, text
 
     screen = console()
     groups: dict[str, dict[str, list[Drift]]] = {name: defaultdict(list) for name in _TRIGGERS}
@@ -97,11 +97,14 @@ def _print(found: "list[Drift]", checked: int, preview: bool) -> None:
         if groups[trigger]:
             show(screen, text(f"{trigger}: {heading}", "bold yellow"))
             for reason, items in groups[trigger].items():
-                rows = table("POD", "NODE", "AGE", right=("AGE",), show_header=False)
-                for item in items:
-                    pod, node = f"{item.namespace}/{item.pod}", item.node or "(no node)"
-                    rows.add_row(text(pod), text(node), short_age(item.age_seconds))
-                show(screen, indented(text(reason)), indented(rows, 4))
+                rows = [
+                    (
+                        f"{d.namespace}/{d.pod}",
+                        f"{short_age(d.age_seconds):>4}  {d.node or 'no node'}",
+                    )
+                    for d in items
+                ]
+                show(screen, indented(text(reason)), listing(screen, rows, 4))
             show(screen, indented(text(f"Next: {advice}", "bold")), "")
 
     count = len({(item.namespace, item.pod) for item in found})

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from pydantic.alias_generators import to_camel
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.segment import Segment, Segments
 from rich.table import Column, Table
@@ -35,14 +35,33 @@ def indented(content: RenderableType, by: int = 2) -> Padding:
     return Padding(content, (0, 0, 0, by), expand=False)
 
 
+def listing(
+    screen: Console, rows: list[tuple[str, str]], by: int, style: str = ""
+) -> RenderableType:
+    """Names, each with a note: beside it if there is room, or else below, so that none is cut."""
+    width = max((len(name) for name, _ in rows), default=0) + 2
+    if all(by + width + len(note) <= screen.width for _, note in rows):
+        # As segments, which rich does not lay out again: there can be thousands.
+        segments, look = [], screen.get_style(style or "none")
+        for name, note in rows:
+            first = Segment(" " * by + printable(name).ljust(width))
+            segments += [first, Segment(printable(note), look), Segment.line()]
+        return Segments(segments)
+    lines = []
+    for name, note in rows:
+        lines += [indented(text(name), by), indented(text(note.lstrip(), style), by + 2)]
+    return Group(*lines)
+
+
 def show(screen: Console, *parts: RenderableType) -> None:
     """Prints without the spaces that pad a table's last column."""
-    for part in parts:
-        for line in screen.render_lines(part, pad=False):
-            while line and not line[-1].text.strip():
-                line.pop()
-            line[-1:] = [Segment(last.text.rstrip(), last.style) for last in line[-1:]]
-            screen.print(Segments([*line, Segment.line()]), end="")
+    segments = []
+    for line in screen.render_lines(Group(*parts), pad=False):
+        while line and not line[-1].text.strip():
+            line.pop()
+        line[-1:] = [Segment(last.text.rstrip(), last.style) for last in line[-1:]]
+        segments += [*line, Segment.line()]
+    screen.print(Segments(segments), end="")
 
 
 def short_age(seconds: int) -> str:

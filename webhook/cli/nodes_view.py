@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 
-from rich.console import RenderableType
-from rich.table import Table
+from rich.console import Group, RenderableType
 from rich.text import Text
 
-from webhook.cli.layout import console, indented, short_age, table, text
+from webhook.cli.layout import console, indented, listing, short_age, table, text
 from webhook.cli.output import plural
 from webhook.reports.blockers import ADVICE
 from webhook.reports.nodes import NodeRow, Survey, Use
 
 _NAMED = 3  # Pods named for each node.
 _HOURS_A_MONTH = 730
+_UNBLOCKED = (
+    "No pod blocks it. Check the pool's minimum, the utilisation threshold, and room elsewhere."
+)
 _RIGHT = ("CORES", "GiB", "PODS", "AGE", "COST/H")
-# What a narrow terminal goes without, in this order.
-_SPARE = (("CORES", "GiB"), ("AGE",), ("PODS",))
+# The columns that a table goes without, and the narrowest bars that it may then have.
+_LAYOUTS = (((), 8), (("CORES", "GiB"), 6), (("CORES", "GiB", "AGE", "PODS"), 4))
 
 
 class View:
@@ -53,7 +55,7 @@ class View:
             types = ", ".join(sorted(set(unpriced)))
             yield f"No price for {plural(len(unpriced), 'node')}: {types}."
 
-    def _nodes(self, rows: list[NodeRow]) -> Table:
+    def _columns(self, rows: list[NodeRow]) -> dict[str, list[str]]:
         columns = {
             "NODE": [row.name for row in rows],
             "CPU": [_percent(row.milli_cpu).rjust(4) for row in rows],
@@ -71,25 +73,40 @@ class View:
             columns["COST/H"] = ["-" if cost is None else f"{cost:,.3f}" for cost in costs]
         for key in self._labels:
             short = key.rpartition("/")[2].upper()
-            columns[key if short in columns else short] = [row.labels.get(key, "-") for row in rows]
+            columns[f"label {key}" if short in columns else short] = [
+                row.labels.get(key, "-") for row in rows
+            ]
+        return columns
 
-        def bar_width() -> int:
+    def _nodes(self, rows: list[NodeRow]) -> RenderableType:
+        """A table with as many columns as fit beside two bars, or else a few lines a node."""
+        whole = self._columns(rows)
+        for spare, least in _LAYOUTS:
+            columns = {name: cells for name, cells in whole.items() if name not in spare}
             used = sum(max(map(len, [name, *cells])) + 2 for name, cells in columns.items())
-            return (self.screen.width - used) // 2
+            if (width := (self.screen.width - used) // 2) >= least:
+                result = table(*columns, right=_RIGHT)
+                for cells in self._cells(rows, columns, min(20, width)):
+                    result.add_row(*cells.values())
+                return result
+        lines: list[RenderableType] = []
+        for cells in self._cells(rows, whole, min(20, max(4, self.screen.width - 32))):
+            lines.append(cells.pop("NODE"))
+            for name, amounts in (("CPU", "CORES"), ("MEMORY", "GiB")):
+                bar = Text.assemble(name.ljust(7), cells.pop(name), "  ", cells.pop(amounts))
+                lines.append(indented(bar + text(" GiB" * (amounts == "GiB"))))
+            rest = ", ".join(f"{name.lower()} {cell}" for name, cell in cells.items())
+            lines.append(indented(text(rest)))
+        return Group(*lines)
 
-        for names in _SPARE:
-            if bar_width() < 8:
-                columns = {name: cells for name, cells in columns.items() if name not in names}
-        width = min(20, max(4, bar_width()))
-        result = table(*columns, right=_RIGHT)
-        for column, name in zip(result.columns, columns, strict=True):
-            column.no_wrap = name in ("CPU", "MEMORY", "KEPT BY", "STATUS", *_RIGHT)
+    def _cells(
+        self, rows: list[NodeRow], columns: dict[str, list[str]], bar_width: int
+    ) -> Iterator[dict[str, Text]]:
         for index, row in enumerate(rows):
-            cells = {name: text(cells[index]) for name, cells in columns.items()}
-            cells["CPU"] = self._bar(row.milli_cpu, width) + cells["CPU"]
-            cells["MEMORY"] = self._bar(row.memory_bytes, width) + cells["MEMORY"]
-            result.add_row(*cells.values())
-        return result
+            cells = {name: text(column[index]) for name, column in columns.items()}
+            cells["CPU"] = self._bar(row.milli_cpu, bar_width) + cells["CPU"]
+            cells["MEMORY"] = self._bar(row.memory_bytes, bar_width) + cells["MEMORY"]
+            yield cells
 
     def _bar(self, use: Use, width: int) -> Text:
         full, free = "#." if self.screen.options.ascii_only else "█░"
@@ -104,11 +121,11 @@ class View:
             yield text("What keeps each node up", "bold")
         for row in kept:
             yield text(row.name + (": node annotation" if row.pinned else ""))
-            for blocker in row.blockers[: self._named]:
-                line = text(
-                    f"{blocker.namespace}/{blocker.pod}  {short_age(blocker.age_seconds)}  "
-                )
-                yield indented(line + text(", ".join(blocker.reasons), "yellow"))
+            named = [
+                (f"{b.namespace}/{b.pod}", f"{short_age(b.age_seconds):>4}  {', '.join(b.reasons)}")
+                for b in row.blockers[: self._named]
+            ]
+            yield listing(self.screen, named, 2, "yellow")
             if self._named and len(row.blockers) > self._named:
                 yield indented(
                     text(f"and {len(row.blockers) - self._named} more (--all-pods)", "dim")
@@ -116,17 +133,10 @@ class View:
 
         present = {reason for row in kept for pod in row.blockers for reason in pod.reasons}
         present |= {"node annotation" for row in kept if row.pinned}
-        advice = table("", "", show_header=False)
-        for reason in (reason for reason in ADVICE if reason in present):
-            advice.add_row(text(reason, "yellow"), ADVICE[reason])
-        if len(kept) < len(rows):
-            advice.add_row(
-                "nothing",
-                "No pod blocks it. If it stays, check the pool's minimum, the autoscaler's "
-                "utilisation threshold, and that its pods fit elsewhere.",
-            )
+        advice = [(reason, words) for reason, words in ADVICE.items() if reason in present]
+        advice += [("nothing", _UNBLOCKED)] * (len(kept) < len(rows))
         yield from [""] * bool(kept)
-        yield from (text("Next", "bold"), indented(advice))
+        yield from (text("Next", "bold"), listing(self.screen, advice, 2))
 
 
 def _kept_by(row: NodeRow) -> str:

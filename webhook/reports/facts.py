@@ -35,7 +35,8 @@ class Installation:
     def tls_secret(self) -> str | None:
         """The Secret that is served instead of jobpack's own certificates."""
         volumes = pod_spec(self.webhook).get("volumes", ())
-        return next((v["secret"]["secretName"] for v in volumes if v["name"] == "tls"), None)
+        secrets = (volume.get("secret", {}) for volume in volumes if volume["name"] == "tls")
+        return next((secret.get("secretName") for secret in secrets), None)
 
     def entry_for(self, namespace: Json) -> str | None:
         """The registration's entry that takes this namespace's pods, if it has opted in."""

@@ -4,6 +4,7 @@ It honours every requested resource, node selectors, required node affinity, tai
 pods that repel their like. DaemonSet and static pods stay, and take up room on each node.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -37,6 +38,7 @@ class _Kind:
     sizes: Counter[Size] = field(default_factory=Counter)
     homes: dict[Size, int] = field(default_factory=dict)  # A host that has a pod of each size.
     hosts: set[int] = field(default_factory=set)
+    resume_at: dict[Size, int] = field(default_factory=dict)
 
 
 def nodes_needed(hosts: list[Host]) -> int:
@@ -95,9 +97,14 @@ class _Bins:
         self.used: list[tuple[int, dict[str, int]]] = []
 
     def place(self, kind: _Kind, size: Size) -> None:
-        """All the pods of one kind and size at once, so that each bin is looked at once."""
+        """Places all the pods of one kind and size."""
         left = kind.sizes[size]
-        for index, room in self.used:
+        # A bin that had no room for a pod of about this size is not tried again. That gives up
+        # a sliver of each node, and keeps the time linear where no two pods are alike.
+        about = tuple((name, int(math.log(amount, 1.2))) for name, amount in size)
+        for position in range(kind.resume_at.get(about, 0), len(self.used)):
+            kind.resume_at[about] = position
+            index, room = self.used[position]
             if index in kind.hosts and (fitting := _fitting(room, size)):
                 left -= _take(room, size, min(left, fitting))
                 if not left:
