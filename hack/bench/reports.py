@@ -1,0 +1,104 @@
+"""Times doctor, nodes and drift, from start to exit, on a real control plane that grows."""
+
+import json
+import os
+import random
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from subprocess import PIPE, Popen
+
+from hack import ROOT
+from hack.api import Api
+from hack.control_plane import ControlPlane
+from hack.install import Install
+from webhook.cluster import paths
+from webhook.kube import Json
+from webhook.names import ENABLED_LABEL
+
+NODE_COUNTS = (50, 250, 500)
+PODS_A_NODE = 10
+NAMESPACES = 20
+# The large sample pod requires these.
+NODE_LABELS = {"kubernetes.io/os": "linux", "topology.kubernetes.io/zone": "zone-a"}
+RUNS = 3
+MAX_SECONDS, MAX_MIB = 10, 300
+
+# Each command, and the words that show it has done its work.
+COMMANDS = {
+    "doctor": (["doctor"], "No problems"),
+    "nodes": (["nodes"], "{pods:,} pods."),
+    "drift": (["drift"], "none of {pods:,}"),
+    "drift --rules": (
+        ["drift", f"--rules={ROOT}/config/examples/gitlab-dedicated-pool.yaml"],
+        "{pods:,} of {pods:,}",
+    ),
+}
+
+
+def _sample(name: str) -> Json:
+    return dict(json.loads((ROOT / "tests" / "data" / "pods" / f"{name}.json").read_text()))
+
+
+def add_node_with_jobs(api: Api, number: int) -> None:
+    """The jobs pass the webhook, and are bound here: a scheduler would take minutes."""
+    node, sizes = f"node-{number}", random.Random(number)
+    api.add_node(node, labels=NODE_LABELS)
+    for slot in range(PODS_A_NODE):
+        pod = _sample("gitlab-job-v18" if slot else "gitlab-job-large")
+        name = pod["metadata"]["name"] = f"job-{number}-{slot}"
+        pod["spec"]["schedulerName"] = "bench"
+        for container in pod["spec"]["containers"] + pod["spec"]["initContainers"]:
+            container["resources"] = {}
+        # Hardly two of one size, which is the worst case for packing.
+        requests = {
+            "cpu": f"{sizes.randint(100, 1600)}m",
+            "memory": f"{sizes.randint(100, 6400)}Mi",
+        }
+        pod["spec"]["containers"][0]["resources"] = {"requests": requests}
+        namespace = f"ci-{number % NAMESPACES}"
+        api.create_pod(namespace, pod)
+        binding = {"metadata": {"name": name}, "target": {"name": node}}
+        api.create(f"{paths.pods(namespace)}/{name}/binding", binding)
+
+
+def measure(arguments: list[str], kubeconfig: Path, proof: str) -> tuple[float, float, float]:
+    """Seconds on the clock, the command's own CPU seconds, and its peak MiB."""
+    command = [sys.executable, "-m", "webhook", *arguments, f"--kubeconfig={kubeconfig}"]
+    began = time.monotonic()
+    with Popen(command, stdout=PIPE, text=True) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, _, usage = os.wait4(process.pid, 0)
+    if proof not in output:
+        sys.exit(f"{arguments[0]} did not say {proof!r}:\n{output[-2000:]}")
+    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    missed = False
+    smallest: dict[str, float] = {}
+    print(f"{'Nodes':>5}  {'Pods':>5}  {'Command':13}  {'Seconds':>7}  {'CPU s':>5}  {'MiB':>4}")
+    with ControlPlane() as plane, ThreadPoolExecutor(4) as pool:
+        api = Install(plane).up().api
+        for number in range(NAMESPACES):
+            api.add_namespace(f"ci-{number}", {ENABLED_LABEL: "true"})
+        for had, nodes in zip((0, *NODE_COUNTS), NODE_COUNTS, strict=False):
+            list(pool.map(lambda number: add_node_with_jobs(api, number), range(had, nodes)))
+            pods = nodes * PODS_A_NODE
+            for name, (arguments, proof) in COMMANDS.items():
+                proof = proof.format(pods=pods)
+                runs = [measure(arguments, plane.kubeconfig, proof) for _ in range(RUNS)]
+                seconds, cpu, mib = map(statistics.median, zip(*runs, strict=True))
+                row = f"{nodes:5}  {pods:5}  {name:13}  {seconds:7.1f}  {cpu:5.1f}  {mib:4.0f}"
+                print(row, flush=True)
+                linear = smallest.setdefault(name, cpu) * nodes / NODE_COUNTS[0]
+                missed |= seconds > MAX_SECONDS or mib > MAX_MIB or cpu > linear * 1.01
+    if missed:
+        sys.exit(f"Missed a target: {MAX_SECONDS} s, {MAX_MIB} MiB, and no worse than linear.")
+
+
+if __name__ == "__main__":
+    main()

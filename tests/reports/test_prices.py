@@ -1,0 +1,42 @@
+import pytest
+
+from webhook.reports.prices import load_prices, price_of
+from webhook.reports.user_file import BadFile
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"m5.large: 0.096\n",
+        b'\xef\xbb\xbf---\r\n# EUR\r\n\r\nM5.Large: "0.0960"\r\n',
+        '{"m5.large": 9.6e-2}'.encode("utf-16"),
+    ],
+)
+def test_prices_read_alike_however_they_were_saved(text):
+    assert load_prices(text, "prices.yaml") == {"m5.large": 0.096}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "prices.yaml:1: is empty; write a line for each type"),
+        ("type,price\nm5.large,0.096\n", "is not a YAML mapping"),
+        ("a: 1\nb: 0,096\n", 'prices.yaml:2: b: "0,096" is not a price'),
+        ("a: -1\n", "is not a price"),
+        ("a: .nan\n", "is not a price"),
+        ("a:\n", "is not a price"),
+        ("a: 1\na: 2\n", "duplicate key"),
+        ("a: 1\nA: 2\n", "already has another price"),
+    ],
+)
+def test_an_unclear_price_is_refused_with_its_line(text, words):
+    with pytest.raises(BadFile, match=words):
+        load_prices(text.encode(), "prices.yaml")
+
+
+def test_a_spot_node_takes_the_spot_price_if_there_is_one():
+    node = {"node.kubernetes.io/instance-type": "Standard_D4"}
+    spot = node | {"kubernetes.azure.com/scalesetpriority": "spot"}
+    prices = {"standard_d4": 2, "standard_d4/spot": 1}
+    assert (price_of(node, prices), price_of(spot, prices), price_of({}, prices)) == (2, 1, None)
+    assert price_of(spot, {"standard_d4": 2}) == 2
