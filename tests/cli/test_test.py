@@ -109,12 +109,6 @@ def test_a_file_from_windows_reads_like_a_clean_one(run):
     assert run(text.replace("\n", "\r\n"), encoding="utf-16").exit_code == 0
 
 
-BAD_AFFINITY = (
-    "{spec: {containers: [{}], affinity: {nodeAffinity: "
-    "{requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [pool]}}}}}"
-)
-
-
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -128,7 +122,7 @@ BAD_AFFINITY = (
         (case("{requests: {cpu: lots}}"), "is not a quantity"),
         (case("{rules: []}", "gone.yaml"), "cannot read"),
         (case("{rules: []}", "{spec: {}}"), "holds no pod"),
-        (case("{rules: []}", BAD_AFFINITY), 'the pod of "it"'),
+        (case("{rules: []}", "{spec: {containers: [{}], overhead: 1}}"), 'the pod of "it"'),
         (case("{rules: []}").replace("rules: rules.yaml\n", ""), "names no rules"),
     ],
 )

@@ -74,8 +74,8 @@ def _run(files: list[str], rules_file: str | None) -> Iterator[Result]:
                 lines = [line for pod in pods for line in failures(case, pod, rules)]
             except ValueError as error:
                 raise CouldNotRun(f'{file}: the pod of "{case.name}": {error}') from None
-            except (KeyError, TypeError, AttributeError):  # Nothing checks these before a cluster.
-                fault = "its affinity, tolerations or overhead are not shaped as Kubernetes wants"
+            except (KeyError, TypeError, AttributeError):  # A manifest is only checked in part.
+                fault = "a field of its spec is not shaped as Kubernetes wants"
                 raise CouldNotRun(f'{file}: the pod of "{case.name}": {fault}') from None
             yield Result(file, case.name, lines)
 
