@@ -134,3 +134,22 @@ def test_a_bad_start_exits_with_every_problem(server, tmp_path, arguments, messa
     assert result.returncode == 2
     assert all(message in result.stderr for message in messages)
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        (b"nonsense\r\n\r\n", b"HTTP/1.1 400"),
+        (b"POST /mutate HTTP/1.1\r\nHost: a\r\nContent-Length: x\r\n\r\n", b"HTTP/1.1 400"),
+        (b"POST /mutate HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nz\r\n", b" 400"),
+        (b"POST /mutate HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n\r\n", b"100 Continue"),
+        (b"GET /healthz HTTP/1.0\r\n\r\n", b"Connection: close"),
+    ],
+)
+def test_other_clients_than_the_api_server_get_proper_http(server, sent, expected):
+    context = ssl.create_default_context(cafile=server.directory / "ca.crt")
+    plain = socket.create_connection(("127.0.0.1", server.port), timeout=10)
+    with context.wrap_socket(plain, server_hostname="localhost") as connection:
+        connection.sendall(sent)
+        assert expected in connection.recv(4096)
+    assert "Traceback" not in server.log.read_text()

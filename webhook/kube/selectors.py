@@ -59,9 +59,10 @@ def from_selector(selector: Json) -> list[Requirement]:
 
 
 def satisfied(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
-    # Written as a loop because it runs for every rule on every pod: all() is three times slower.
-    for requirement in requirements:  # noqa: SIM110
-        if not requirement.allows(labels.get(requirement.key)):
+    # It runs for every rule on every pod, so the usual operator is spared a call.
+    for each in requirements:
+        value = labels.get(each.key)
+        if not (value in each.values if each.operator == "In" else each.allows(value)):
             return False
     return True
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from webhook.kube import Json
 from webhook.kube.pod import (
@@ -26,8 +26,7 @@ Outcome = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Companion:
+class Companion(NamedTuple):
     """The packing scheduler. Rules call it jobpack-scheduler, whatever its name in the cluster."""
 
     name: str = COMPANION
@@ -59,7 +58,7 @@ def decide(
     if reason := _reason_to_skip(pod):
         return Decision("skipped", reason)
     subject = Subject(pod, namespace, namespace_labels)
-    misses = [rule.miss(subject) for rule in rules]
+    misses = [rule.miss(subject) if rule.exclude else rule.match.miss(subject) for rule in rules]
     matching = [rule for rule, miss in zip(rules, misses, strict=True) if miss is None]
     decision = _place(pod, subject, tuple(rule for rule in matching if not rule.audit), companion)
     decision.misses = misses

@@ -19,13 +19,10 @@ class Signature:
     name: re.Pattern[str]
 
     def fits(self, name: str, labels: Mapping[str, str]) -> bool:
-        return (
-            all(
-                key in labels and value.fullmatch(labels[key]) for key, value in self.labels.items()
-            )
-            and labels.keys().isdisjoint(self.without)
-            and self.name.fullmatch(name) is not None
-        )
+        for key, value in self.labels.items():
+            if key not in labels or not value.fullmatch(labels[key]):
+                return False
+        return labels.keys().isdisjoint(self.without) and self.name.fullmatch(name) is not None
 
     def reads(self, key: str, value: str) -> bool:
         """Whether a pod that gains this label might start or stop fitting."""
@@ -48,6 +45,10 @@ _WITH_FIRST_KEY = [(next(iter(signature.labels)), signature) for signature in SI
 
 def recognise(name: str, labels: Mapping[str, str]) -> tuple[set[str], Role]:
     """The pod's workloads and role. A pod of no known workload is treated as a job."""
-    fitting = [s for key, s in _WITH_FIRST_KEY if key in labels and s.fits(name, labels)]
-    role: Role = next((s.role for s in fitting if s.role != "job"), "job")
-    return {signature.workload for signature in fitting}, role
+    workloads = set()
+    role: Role = "job"
+    for key, signature in _WITH_FIRST_KEY:
+        if key in labels and signature.fits(name, labels):
+            workloads.add(signature.workload)
+            role = signature.role if role == "job" else role
+    return workloads, role

@@ -1,10 +1,12 @@
 """The HTTPS paths."""
 
 import time
+from typing import Any
 
 import gevent
-from flask import Flask, Response, request
+from flask import Flask, Request, Response, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.routing import MapAdapter
 
 from webhook.admission.pods import review_pod
 from webhook.admission.review import MAX_REVIEW_BYTES, Malformed, envelope
@@ -17,8 +19,22 @@ from webhook.server.state import State
 _TOO_LARGE = "a review may be at most 8 MiB"
 
 
+class _App(Flask):
+    def create_url_adapter(self, request: Request | None) -> MapAdapter | None:
+        """Routes by path and method alone. flask's own also works out hosts, to build links."""
+        if request is None:
+            return None
+        return MapAdapter(self.url_map, "", "/", "", "https", request.path, request.method)
+
+
+class _Review(Response):
+    def get_wsgi_response(self, environ: Any) -> Any:
+        """As it is. werkzeug's own copies the headers to mend redirects and empty replies."""
+        return self.response, self.status, self.headers.to_wsgi_list()
+
+
 def create_app(state: State, metrics: Metrics) -> Flask:
-    app = Flask("jobpack", static_folder=None)
+    app = _App("jobpack", static_folder=None)
 
     @app.post("/mutate")
     def mutate() -> Response:
@@ -28,7 +44,7 @@ def create_app(state: State, metrics: Metrics) -> Flask:
         answer = review_pod(body, state.rules.rules, state.namespace_labels, companion)
         metrics.record(answer.decision, time.perf_counter() - started)
         logs.write_decision(answer)
-        return Response(answer.body, content_type="application/json")
+        return _Review(answer.body, content_type="application/json")
 
     @app.post("/validate")
     def validate() -> Response:
@@ -38,7 +54,7 @@ def create_app(state: State, metrics: Metrics) -> Flask:
         reply, error = gevent.get_hub().threadpool.apply(review_rules_edit, (uid, body))
         if error:
             logs.write("error", "a rules edit went through unchecked", error=repr(error))
-        return Response(reply, content_type="application/json")
+        return _Review(reply, content_type="application/json")
 
     @app.get("/healthz")
     def healthz() -> Response:
@@ -64,7 +80,7 @@ def create_app(state: State, metrics: Metrics) -> Flask:
 def _body() -> bytes:
     """Straight from gunicorn, which knows where a body ends. flask would copy it twice more."""
     environ = request.environ
-    if int(environ.get("CONTENT_LENGTH", 0)) > MAX_REVIEW_BYTES:
+    if int(environ["CONTENT_LENGTH"] or 0) > MAX_REVIEW_BYTES:
         raise RequestEntityTooLarge
     try:
         body: bytes = environ["wsgi.input"].read(MAX_REVIEW_BYTES + 1)

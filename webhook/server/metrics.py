@@ -1,35 +1,39 @@
 """Prometheus metrics. No label comes from a pod, so the rules bound the number of series."""
 
+import math
 import time
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from webhook.placement.decide import Decision
 from webhook.server.state import State
 
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1, 2, math.inf)
+
 
 class Metrics(Collector):
+    """Counts in plain numbers. The library's own take locks, which one gevent worker can skip."""
+
     def __init__(self, state: State) -> None:
         self._state = state
         # The error series starts at zero, or an alert on its increase would miss the first one.
         self._decisions: Counter[tuple[str, str]] = Counter({("", "error"): 0})
         self._counted_rules = state.rules.rules
+        self._reviews, self._seconds = [0] * len(_BUCKETS), 0.0
         self.registry = CollectorRegistry()
-        self._latency = Histogram(
-            "jobpack_review_duration_seconds",
-            "Time taken to read and decide a pod's review.",
-            buckets=(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1, 2),
-            registry=self.registry,
-        )
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
 
     def record(self, decision: Decision, seconds: float) -> None:
-        self._latency.observe(seconds)
+        self._reviews[bisect_left(_BUCKETS, seconds)] += 1
+        self._seconds += seconds
         if self._counted_rules is not self._state.rules.rules:
             self._forget_removed_rules()
         for rule in decision.rules or [""]:
@@ -50,6 +54,12 @@ class Metrics(Collector):
         for labels, count in self._decisions.items():
             decisions.add_metric(labels, count)
         yield decisions
+        yield HistogramMetricFamily(
+            "jobpack_review_duration_seconds",
+            "Time taken to read and decide a pod's review.",
+            list(zip(map(floatToGoString, _BUCKETS), accumulate(self._reviews), strict=True)),
+            self._seconds,
+        )
 
         states = {name: name == state.rules.state for name in ("current", "stale", "none")}
         yield _gauge("rules_state", "1 for the state that the rules are in.", "state", states)

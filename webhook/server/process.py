@@ -14,9 +14,6 @@ from webhook.server.metrics import Metrics
 from webhook.server.state import State
 from webhook.server.worker import REVIEW_SECONDS, Worker
 
-# Above the API server's 90 s: it does not retry a review sent on a connection that we are closing.
-_KEEP_ALIVE_SECONDS = 120
-
 
 def listen(host: str, port: int) -> socket.socket:
     """An empty host is every address, IPv4 and IPv6. Raises OSError."""
@@ -43,7 +40,6 @@ class Server(BaseApplication):  # type: ignore[misc]
             "bind": f"fd://{self.listener.detach()}",
             "worker_class": Worker,
             "logger_class": _Logger,
-            "keepalive": _KEEP_ALIVE_SECONDS,
             "graceful_timeout": self.drain_seconds + REVIEW_SECONDS + 2,
             # Nothing here reads a proxy's headers, and checking each client's address takes time.
             "forwarded_allow_ips": "*",

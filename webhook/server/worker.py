@@ -4,23 +4,23 @@ The API server opens connections that it may never use, and keeps them for 90 s.
 one of a threaded worker's threads until none is left. Here a waiting connection costs only memory.
 """
 
-from functools import partial
 from typing import Any
 
 import gevent
 from gevent.pool import Pool
 from gevent.pywsgi import WSGIServer
 from gevent.server import StreamServer
-from gunicorn.http import wsgi
+from gunicorn.http.errors import ParseException
 from gunicorn.workers.ggevent import GeventWorker
 from prometheus_client import make_wsgi_app
 
 from webhook import __version__
 from webhook.server import logs
+from webhook.server.connection import serve_connection
 
 # The webhook's timeout. After that, nobody is waiting for an answer.
 REVIEW_SECONDS = 2
-_PATIENCE_SECONDS = 30  # For a handshake, or for a request's body.
+_HANDSHAKE_SECONDS = 10
 _MAX_CONNECTIONS = 4096
 
 
@@ -30,6 +30,8 @@ class Worker(GeventWorker):  # type: ignore[misc]
     def run(self) -> None:
         """gunicorn's own reads its certificate once, and stops listening at once on SIGTERM."""
         server = self.app
+        # The parser reads some 15 settings for each request, each by way of a failed lookup.
+        self.cfg.__dict__.update({name: each.get() for name, each in self.cfg.settings.items()})
         for loop in (*server.state.loops, *(watch.run for watch in server.state.watches.values())):
             gevent.spawn(loop)
         if server.metrics_listener:
@@ -37,7 +39,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
             WSGIServer(server.metrics_listener, metrics, log=None).start()
         (listener,) = self.sockets
         connections = Pool(_MAX_CONNECTIONS)
-        acceptor = StreamServer(listener, partial(self._handle_tls, listener), spawn=connections)
+        acceptor = StreamServer(listener, self._handle_tls, spawn=connections)
         acceptor.start()
         host, port, *_ = listener.getsockname()
         logs.write("info", "serving HTTPS", host=host, port=port, version=__version__)
@@ -56,34 +58,21 @@ class Worker(GeventWorker):  # type: ignore[misc]
         self.notify()
         gevent.sleep(seconds)
 
-    def _handle_tls(self, listener: Any, client: Any, address: Any) -> None:
+    def _handle_tls(self, client: Any, address: Any) -> None:
         if (context := self.app.state.tls) is None:
             return
         try:
-            client.settimeout(_PATIENCE_SECONDS)
+            client.settimeout(_HANDSHAKE_SECONDS)
             secured = context.wrap_socket(client, server_side=True)
         except OSError as error:
             if "ALERT" in str(error):  # The client's own refusal, most likely of our certificate.
                 logs.write("warning", "TLS handshake failed", client=address[0], error=str(error))
             return
-        self.handle(listener, secured, address)
-
-    def handle_request(self, listener_name: Any, request: Any, client: Any, address: Any) -> None:
-        """Replies in one write. gunicorn's own streams, which costs a sixth of a review's time.
-
-        StopIteration is how gunicorn is told to close the connection.
-        """
-        _, environ = wsgi.create(request, client, address, listener_name, self.cfg)
-        head: list[str] = []
-
-        def start_response(status: str, headers: list[tuple[str, str]]) -> None:
-            head[:] = [f"HTTP/1.1 {status}", *map(": ".join, headers)]
-
-        with gevent.Timeout(_PATIENCE_SECONDS, False):
-            body = b"".join(self.wsgi(environ, start_response))
-            is_last = not self.alive or request.should_close()
-            head.append("Connection: close" if is_last else "Connection: keep-alive")
-            client.sendall("\r\n".join(head).encode() + b"\r\n\r\n" + body)
-            if not is_last:
-                return
-        raise StopIteration
+        # One app context for the connection, or flask would make one for each request.
+        with secured, self.wsgi.app_context():
+            try:
+                serve_connection(self, secured, address)
+            except ParseException as error:
+                self.handle_error(None, secured, address, error)
+            except OSError:
+                pass  # The client has gone, which is how every connection ends.
