@@ -1,0 +1,59 @@
+"""The docs' examples work, and their links and lists are whole."""
+
+import re
+import shlex
+
+import pytest
+
+from hack import ROOT
+from tests.samples import jobpack
+from webhook.cli.main import main
+from webhook.rules.builtin import PRESETS, WORKLOADS
+from webhook.rules.load import load_rules
+from webhook.server.metrics import Metrics
+from webhook.server.state import State
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("certs/*.md")])
+TEXT = "\n".join(page.read_text() for page in PAGES)
+
+
+def test_every_rules_file_in_the_docs_and_examples_loads():
+    blocks = re.findall(r"```yaml\n(apiVersion: jobpack.io/\S+\nkind: Rules\n.*?)```", TEXT, re.S)
+    files = [path.read_text() for path in ROOT.glob("config/examples/*.yaml")]
+    assert blocks
+    assert all(load_rules(text) for text in blocks + files)
+
+
+def test_commands_on_the_repositorys_own_files_run(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    commands = re.findall(r"^jobpack ((?:check|explain|test) (?:config|tests)/[^#\n]*)", TEXT, re.M)
+    assert commands
+    for command in commands:
+        words = [p for word in shlex.split(command) for p in sorted(ROOT.glob(word)) or [word]]
+        assert jobpack(*words).exit_code == 0, command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("rules.md", [*PRESETS, *WORKLOADS]),
+        ("commands.md", main.commands),
+        (
+            "operations.md",
+            [m.name for m in Metrics(State()).registry.collect() if "jobpack" in m.name],
+        ),
+    ],
+)
+def test_the_reference_names_everything(page, names):
+    text = (ROOT / "docs" / page).read_text()
+    assert [name for name in names if f"`{name}" not in text] == []
