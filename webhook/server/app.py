@@ -5,6 +5,7 @@ from typing import Any
 
 import gevent
 from flask import Flask, Request, Response, request
+from gunicorn.http.errors import ParseException
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import MapAdapter
 
@@ -84,7 +85,7 @@ def _body() -> bytes:
         raise RequestEntityTooLarge
     try:
         body: bytes = environ["wsgi.input"].read(MAX_REVIEW_BYTES + 1)
-    except OSError as error:
+    except (OSError, ParseException) as error:
         raise Malformed(f"the body could not be read: {type(error).__name__}") from None
     if len(body) > MAX_REVIEW_BYTES:
         raise RequestEntityTooLarge
