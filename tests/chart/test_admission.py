@@ -14,7 +14,8 @@ from tests.chart.settings_generator import random_settings
 from tests.samples import DATA, POD_NAMES, job, rules_text, sample_pod
 from webhook.names import ENABLED_LABEL, RULES_ANNOTATION, SKIP_LABEL
 from webhook.rules.builtin import PRESETS, SHIPPED_RULES, WORKLOADS
-from webhook.rules.load import BadRules, load_rules
+from webhook.rules.document import BadFile
+from webhook.rules.load import load_rules
 
 OPTED_IN = {ENABLED_LABEL: "true"}
 WORKLOAD_OF = {
@@ -97,7 +98,7 @@ def admit_under_each(install, candidates, pods):
         rule = {"name": f"r{number}", "match": {"annotations": {"case": str(number)}}, **candidate}
         try:
             load_rules(rules_text(rule))
-        except BadRules:
+        except BadFile:
             continue
         accepted[number] = rule
     install.set_rules(rules_text(*accepted.values()))

@@ -5,7 +5,8 @@ import pytest
 import yaml
 
 from tests.samples import HEADER, rules_text
-from webhook.rules.load import BadRules, load_rules
+from webhook.rules.document import BadFile
+from webhook.rules.load import load_rules
 
 CLEAN = (
     HEADER
@@ -24,7 +25,7 @@ rules:
 
 
 def problems(text):
-    with pytest.raises(BadRules) as refusal:
+    with pytest.raises(BadFile) as refusal:
         load_rules(text)
     return refusal.value.lines
 

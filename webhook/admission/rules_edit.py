@@ -6,7 +6,7 @@ from webhook.admission.review import Request, Review, allow, refuse
 from webhook.kube import Json
 from webhook.names import RULES_CONFIG_MAP, RULES_KEY
 from webhook.rules import config_map
-from webhook.rules.load import BadRules
+from webhook.rules.document import BadFile
 
 _MAX_PROBLEMS = 100
 
@@ -24,7 +24,7 @@ def review_rules_edit(uid: str, body: bytes) -> tuple[bytes, Exception | None]:
             return allow(uid), None
         config_map.load(new)
         return allow(uid, _ownership_warnings(old, new)), None
-    except BadRules as bad:
+    except BadFile as bad:
         lines = bad.lines[:_MAX_PROBLEMS]
         if more := len(bad.lines) - len(lines):
             lines.append(f"and {more} more; `jobpack check` lists them all")

@@ -16,13 +16,13 @@ def check(file: str, output: str) -> None:
 
     RULES is a path, or - for standard input.
     """
-    from webhook.rules.document import MAX_BYTES
-    from webhook.rules.load import BadRules, load_rules
+    from webhook.rules.document import MAX_BYTES, BadFile
+    from webhook.rules.load import load_rules
 
     source = "stdin" if file == "-" else file
     try:
         rules = load_rules(read_file(file, MAX_BYTES), source)
-    except BadRules as bad:
+    except BadFile as bad:
         if output == "json":
             print_json({"valid": False, "problems": [asdict(problem) for problem in bad.problems]})
         else:

@@ -78,11 +78,11 @@ def drift(
 
 def _live_rules(install: "Installation") -> "Rules | None":
     from webhook.rules import config_map
-    from webhook.rules.load import BadRules
+    from webhook.rules.document import BadFile
 
     try:
         return config_map.load(install.rules or {})
-    except BadRules:
+    except BadFile:
         return None
 
 

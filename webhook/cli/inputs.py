@@ -22,12 +22,12 @@ def read_file(path: str, limit: int) -> bytes:
 
 def read_rules(path: str | None) -> "Rules":
     """The shipped rules if there is no path."""
-    from webhook.rules.document import MAX_BYTES
-    from webhook.rules.load import BadRules, load_rules, shipped_rules
+    from webhook.rules.document import MAX_BYTES, BadFile
+    from webhook.rules.load import load_rules, shipped_rules
 
     try:
         return load_rules(read_file(path, MAX_BYTES), path) if path else shipped_rules()
-    except BadRules as bad:
+    except BadFile as bad:
         raise CouldNotRun("the rules are not valid:", *bad.lines) from None
 
 

@@ -86,8 +86,7 @@ def nodes(
 
 def _read_prices(path: str | None) -> dict[str, float]:
     from webhook.reports.prices import load_prices
-    from webhook.reports.user_file import BadFile
-    from webhook.rules.document import MAX_BYTES
+    from webhook.rules.document import MAX_BYTES, BadFile
 
     try:
         return load_prices(read_file(path, MAX_BYTES), path) if path else {}

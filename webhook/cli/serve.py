@@ -127,7 +127,8 @@ def _use_cluster(
 
 def _stand_alone(state: "State", rules: Path | None) -> None:
     from webhook.rules.builtin import SHIPPED_RULES
-    from webhook.rules.load import BadRules, shipped_rules
+    from webhook.rules.document import BadFile
+    from webhook.rules.load import shipped_rules
     from webhook.server.files import follow_rules
     from webhook.tls.issue import development_certificates
 
@@ -138,7 +139,7 @@ def _stand_alone(state: "State", rules: Path | None) -> None:
             state.rules.start_with(shipped_rules(), SHIPPED_RULES)
     except OSError as error:
         raise CouldNotRun(f"cannot read {rules}: {error.strerror}") from None
-    except BadRules as bad:
+    except BadFile as bad:
         raise CouldNotRun("the rules are not valid:", *bad.lines) from None
     if state.tls is None:
         _, leaf = development_certificates(datetime.now(UTC))

@@ -54,8 +54,7 @@ def _test_files(path: str) -> list[str]:
 def _run(files: list[str], rules_file: str | None) -> Iterator[Result]:
     from webhook.reports.expectation_file import load_expectations
     from webhook.reports.expectations import failures
-    from webhook.reports.user_file import BadFile
-    from webhook.rules.document import MAX_BYTES
+    from webhook.rules.document import MAX_BYTES, BadFile
 
     rules_in, pods_in = cache(read_rules), cache(read_pods)
     for file in files:

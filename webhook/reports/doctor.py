@@ -7,7 +7,7 @@ from webhook.reports import doctor_jobs, doctor_scheduler, doctor_webhook
 from webhook.reports.facts import Installation
 from webhook.reports.findings import Examination, Finding
 from webhook.rules import config_map
-from webhook.rules.load import BadRules
+from webhook.rules.document import BadFile
 from webhook.rules.model import Rules
 
 
@@ -36,7 +36,7 @@ def _rules(install: Installation) -> tuple[Rules | None, Finding]:
         return None, Finding("rules", "problem", message, fix)
     try:
         rules = config_map.load(install.rules)
-    except BadRules as bad:
+    except BadFile as bad:
         message = (
             "The rules are not valid. A running replica keeps its last good ones, "
             "but one that restarts changes no pod."

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, field_validator
 
 from webhook.kube.quantity import parse_quantity
-from webhook.reports.user_file import BadFile, read_mapping
+from webhook.reports.user_file import read_mapping
+from webhook.rules.document import BadFile
 from webhook.rules.schema import LabelKey, LabelValue, Model, NamespaceName, one_of, validate
 
 _SPEC_FIELDS = (
@@ -76,7 +77,7 @@ class ExpectationFile(Model):
 
 def load_expectations(text: bytes, source: str) -> ExpectationFile:
     """Raises BadFile."""
-    document = read_mapping(text, source, "a test file has apiVersion, kind, rules and tests, once")
+    document = read_mapping(text, source, "a test file has apiVersion, kind, rules and tests")
     loaded = validate(ExpectationFile, document.data, document, ())
     if loaded is None or document.problems:
         # In a file of another kind, the other problems are only noise.

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from webhook.reports.user_file import BadFile, read_mapping
+from webhook.reports.user_file import read_mapping
 from webhook.rules.builtin import PRESETS
-from webhook.rules.document import quoted
+from webhook.rules.document import BadFile, quoted
 
 # For an hour, by instance type in lower case. TYPE/spot is for that type's spot nodes.
 Prices = Mapping[str, float]

@@ -4,8 +4,8 @@ import hashlib
 
 from webhook.kube import Json
 from webhook.names import RULES_CONFIG_MAP, RULES_KEY
-from webhook.rules.document import Problem
-from webhook.rules.load import BadRules, load_rules
+from webhook.rules.document import BadFile, Problem
+from webhook.rules.load import load_rules
 from webhook.rules.model import Rules
 
 # The chart records here what it wrote, so that anyone can tell an edit made behind its back.
@@ -23,14 +23,14 @@ def text_of(config_map: Json) -> str:
 
 
 def load(config_map: Json) -> Rules:
-    """Raises BadRules."""
+    """Raises BadFile."""
     if RULES_KEY in config_map.get("binaryData", ()):
         message = "kubectl stored the file as binary data; save it as UTF-8"
     elif RULES_KEY not in config_map.get("data", ()):
         message = f"the ConfigMap has no such key; use --from-file={RULES_KEY}=FILE"
     else:
         return load_rules(text_of(config_map), RULES_KEY)
-    raise BadRules(RULES_KEY, [Problem(1, "", message)])
+    raise BadFile(RULES_KEY, [Problem(1, "", message)])
 
 
 def helm_has_written(config_map: Json) -> bool:

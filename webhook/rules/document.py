@@ -1,4 +1,4 @@
-"""Reads a rules file into plain values, and remembers the line of each.
+"""Reads an operator's YAML into plain values, and remembers the line of each.
 
 Every scalar stays the text that was typed: the schema knows where Kubernetes wants a number, and
 YAML's own guess would turn the label value 1.10 into 1.1.
@@ -28,6 +28,13 @@ class Problem:
         return ": ".join(filter(None, [f"{source}:{self.line}", self.path, self.message]))
 
 
+class BadFile(Exception):
+    def __init__(self, source: str, problems: list[Problem]) -> None:
+        self.problems = sorted(problems, key=lambda problem: problem.line)
+        self.lines = [problem.located(source) for problem in self.problems]
+        super().__init__("\n".join(self.lines))
+
+
 def quoted(value: object) -> str:
     """A user's text for a message: short, and with no character that could break a line."""
     text = str(value)
@@ -37,10 +44,10 @@ def quoted(value: object) -> str:
 
 
 class Document:
-    """The values of a rules file, and the problems found in them so far."""
+    """The values of a file, and the problems found in them so far."""
 
-    def __init__(self, text: bytes | str) -> None:
-        """Takes rules, or a ConfigMap that holds them. Raises Unreadable."""
+    def __init__(self, text: bytes | str, hint: str) -> None:
+        """Takes YAML, or a ConfigMap of rules. `hint` says what to write. Raises Unreadable."""
         self.problems: list[Problem] = []
         self._lines: dict[Path, int] = {}
         self._first_line = 1
@@ -50,9 +57,9 @@ class Document:
         ]:
             roots = self._compose_embedded(embedded[0])
         if not roots:
-            raise Unreadable(1, "is empty; rules start with apiVersion, kind and rules")
+            raise Unreadable(1, f"is empty; {hint}")
         if len(roots) > 1:
-            raise Unreadable(self._line(roots[1]), "a second document; put all rules in one")
+            raise Unreadable(self._line(roots[1]), "a second document; put everything in one")
         if getattr(_child(roots[0], "kind"), "value", None) == "ConfigMap":
             raise Unreadable(self._line(roots[0]), f"the ConfigMap has no key {RULES_KEY} in data")
         self._lines[()] = self._line(roots[0])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from webhook.rules.config_map import checksum
-from webhook.rules.load import BadRules
+from webhook.rules.document import BadFile
 from webhook.rules.model import Rules
 
 log = logging.getLogger(__name__)
@@ -14,7 +14,7 @@ Load = Callable[[], Rules]
 
 
 class LiveRules:
-    def __init__(self, run: Callable[[Load], Rules | BadRules]) -> None:
+    def __init__(self, run: Callable[[Load], Rules | BadFile]) -> None:
         """`run` calls a load, and lets the server go on answering while a long one lasts."""
         self._run = run
         self.rules: Rules | None = None
@@ -28,7 +28,7 @@ class LiveRules:
         """Puts the rules in force if they are good, and says whether they were."""
         if checksum(text) != self.hash:
             result = self._run(load)
-            if isinstance(result, BadRules):
+            if isinstance(result, BadFile):
                 self.reject(result.lines)
                 return False
             self.rules, self.hash = result, checksum(text)

@@ -8,7 +8,7 @@ from webhook.kube import Json
 from webhook.kube.yaml_input import Unreadable
 from webhook.rules import consistency
 from webhook.rules.builtin import PRESETS, SHIPPED_RULES
-from webhook.rules.document import Document, Problem
+from webhook.rules.document import BadFile, Document, Problem
 from webhook.rules.file_schema import RuleEntry, RulesFile, Settings
 from webhook.rules.model import Matcher, Rule, Rules
 from webhook.rules.schema import validate
@@ -16,19 +16,12 @@ from webhook.rules.schema import validate
 _MAX_PROBLEMS = 1000
 
 
-class BadRules(Exception):
-    def __init__(self, source: str, problems: list[Problem]) -> None:
-        self.problems = sorted(problems, key=lambda problem: problem.line)
-        self.lines = [problem.located(source) for problem in self.problems]
-        super().__init__("\n".join(self.lines))
-
-
 def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
     """Takes a rules file or a ConfigMap that holds one. `source` names it in messages."""
     try:
-        document = Document(text)
+        document = Document(text, "rules start with apiVersion, kind and rules")
     except Unreadable as error:
-        raise BadRules(source, [Problem(error.line, "", str(error))]) from None
+        raise BadFile(source, [Problem(error.line, "", str(error))]) from None
     validate(RulesFile, document.data, document, ())
 
     # A file's own preset hides a built-in one, so that a new built-in can never break a file.
@@ -53,7 +46,7 @@ def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
     consistency.check_combined_terms(rules, listed, document)
 
     if document.problems:
-        raise BadRules(source, document.problems)
+        raise BadFile(source, document.problems)
     return tuple(rules.values())
 
 

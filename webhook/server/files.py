@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def follow_rules(state: State, path: Path) -> None:
-    """Raises OSError or BadRules if the file is no good now. Later, the last good rules stay."""
+    """Raises OSError or BadFile if the file is no good now. Later, the last good rules stay."""
 
     def apply(text: bytes) -> None:
         state.rules.offer(text, lambda: load_rules(text, str(path)))

@@ -11,8 +11,8 @@ import gevent
 from cryptography import x509
 
 from webhook.names import COMPANION
+from webhook.rules.document import BadFile
 from webhook.rules.live import LiveRules, Load
-from webhook.rules.load import BadRules
 from webhook.rules.model import Rules
 from webhook.tls.issue import KeyPair
 
@@ -20,16 +20,16 @@ if TYPE_CHECKING:  # A standalone server does not pay for importing the kubernet
     from webhook.cluster.watch import Watch
 
 
-def _load_in_a_thread(load: Load) -> Rules | BadRules:
+def _load_in_a_thread(load: Load) -> Rules | BadFile:
     """A mebibyte of rules takes seconds, and the API server waits only two for a pod."""
 
-    def attempt() -> Rules | BadRules:
+    def attempt() -> Rules | BadFile:
         try:
             return load()
-        except BadRules as bad:  # gevent would print it as a crash.
+        except BadFile as bad:  # gevent would print it as a crash.
             return bad
 
-    result: Rules | BadRules = gevent.get_hub().threadpool.apply(attempt)
+    result: Rules | BadFile = gevent.get_hub().threadpool.apply(attempt)
     return result
 
 
