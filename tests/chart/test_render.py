@@ -129,4 +129,7 @@ def test_prometheus_loads_the_alerts_and_they_use_only_metrics_that_exist(tmp_pa
         loaded = loopback_session().get(f"http://{address}/api/v1/rules").json()["data"]["groups"]
     finally:
         prometheus.kill()
-    assert len(loaded[0]["rules"]) == len(alerts["groups"][0]["rules"])
+    # Operators route and silence alerts by these names.
+    assert [rule["name"].removeprefix("Jobpack") for rule in loaded[0]["rules"]] == [
+        "Down", "BadRules", "Errors", "CacheStale", "CertificateExpiring", "SchedulerDown",
+    ]  # fmt: skip

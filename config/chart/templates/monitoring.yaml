@@ -33,7 +33,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: No replica reports. Jobs still run, but get no placement.
-        - alert: JobpackBadFile
+        - alert: JobpackBadRules
           expr: jobpack_rules_state{state!="current"} == 1
           for: 1m
           labels: {severity: warning}
