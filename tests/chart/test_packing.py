@@ -51,6 +51,15 @@ def test_the_shipped_rules_keep_jobs_with_no_requests_apart(stage):
     assert set(stage.run(stage.job(weightless=True) for _ in range(32)).values()) == {2}
 
 
+def test_they_do_so_too_where_each_job_has_a_namespace_of_its_own(stage):
+    stage.add_nodes(plain_nodes(4))
+    stages = [Stage(stage.api, f"ci-job-{number}") for number in range(8)]
+    placed = sum((own.run([own.job(weightless=True)]) for own in stages), Counter())
+    for own in stages:
+        own.clear()
+    assert max(placed.values()) <= 3
+
+
 def one_more_is_unschedulable(stage):
     name = stage.api.create_pod(stage.namespace, stage.job())["metadata"]["name"]
     path = f"/api/v1/namespaces/{stage.namespace}/pods/{name}"

@@ -178,6 +178,23 @@ def test_a_job_with_no_requests_is_spread_and_told_why():
     assert "defaultRequests" in decision.warnings[0]
 
 
+def test_in_a_namespace_of_its_own_such_a_job_keeps_the_default_scheduler():
+    def scheduler(pod):
+        decision = decide(pod, rules_of(BINPACK), "ci-job-7", {}, ALIVE)
+        return jsonpatch.apply_patch(pod, decision.patch)["spec"].get("schedulerName")
+
+    assert (scheduler(without_requests(job())), scheduler(job())) == (None, COMPANION)
+
+
+def test_affinity_that_would_make_the_pod_too_large_to_store_is_left_out():
+    hosts = [f"ip-10-0-0-{n}.eu-west-1.compute.internal" for n in range(2500)]
+    pod = job(affinity=requiring([{"key": "host", "operator": "NotIn", "values": hosts}]))
+    pools = requiring(*([is_in("pool", f"p{n}")] for n in range(16)))
+    after, decision = place(pod, {"set": {"affinity": pools}})
+    assert after == pod
+    assert "128 KiB" in decision.warnings[0]
+
+
 def test_default_requests_go_only_to_a_pod_with_none_anywhere():
     rule = BINPACK | {"set": {"defaultRequests": {"cpu": "1"}}}
     after, decision = place(without_requests(job()), rule)

@@ -1,5 +1,6 @@
 """Requirements on labels, as label selectors and node selector terms state them."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -79,9 +80,13 @@ def _some_value_meets(group: list[Requirement]) -> bool:
     operators = {requirement.operator for requirement in group}
     if "DoesNotExist" in operators:
         return all(requirement.allows(None) for requirement in group)
-    if "In" in operators:
-        candidates = min((r.values for r in group if r.operator == "In"), key=len)
-        return any(all(r.allows(value) for r in group) for value in candidates)
     # A label cannot hold a negative number.
     above = max((r.bound() or 0 for r in group if r.operator == "Gt"), default=-1)
-    return all((r.bound() or 0) > above + 1 for r in group if r.operator == "Lt")
+    below = min((r.bound() or 0 for r in group if r.operator == "Lt"), default=math.inf)
+    if "In" not in operators:
+        return above + 1 < below
+    listed = frozenset.intersection(*(r.values for r in group if r.operator == "In"))
+    candidates = listed.difference(*(r.values for r in group if r.operator == "NotIn"))
+    if operators.isdisjoint({"Gt", "Lt"}):
+        return bool(candidates)
+    return any(value.isdecimal() and above < int(value) < below for value in candidates)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from webhook.kube import Json, node_affinity
-from webhook.rules.consistency import MAX_TERMS
 from webhook.rules.model import Rule
 
 
@@ -42,9 +41,9 @@ def narrow(
     result = Narrowed(selector, terms)
     for constraint in constraints:
         selector = constraint.selector | result.selector
-        joined = node_affinity.intersect(result.terms, constraint.terms, MAX_TERMS)
+        joined = node_affinity.intersect(result.terms, constraint.terms)
         if joined is None:
-            problem = f"with {rival} it makes more than {MAX_TERMS} terms"
+            problem = f"with {rival} it makes {node_affinity.TOO_MUCH}"
         elif constraint.selector.items() <= selector.items() and node_affinity.allows_any_node(
             selector, joined
         ):

@@ -25,6 +25,14 @@ Outcome = Literal[
     "error",  # Something went wrong, so the pod goes through as it came.
 ]
 
+# GitLab's name for a namespace of one job. A spread counts within a namespace, so there it would
+# count nothing, and only the default scheduler keeps weightless jobs apart.
+_NAMESPACE_PER_JOB = "ci-job-"
+_WEIGHTLESS = (
+    "this job requests no CPU or memory, so it is spread, not packed; give it requests "
+    "at its source (GitLab: cpu_request, memory_request) or with a rule's defaultRequests"
+)
+
 
 class Companion(NamedTuple):
     """The packing scheduler. Rules call it jobpack-scheduler, whatever its name in the cluster."""
@@ -36,13 +44,11 @@ class Companion(NamedTuple):
 @dataclass
 class Decision:
     outcome: Outcome
-    reason: str = ""  # Why the pod was skipped, or what the error was.
+    reason: str = ""  # Why the pod was skipped or kept its scheduler, or what the error was.
     patch: Patch = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     rules: list[str] = field(default_factory=list)  # The enforcing rules that matched.
-    audited: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # Audit rule: fields it would change.
+    audited: dict[str, list[str]] = field(default_factory=dict)  # Fields that each would change.
     misses: list[str | None] = field(default_factory=list)  # For each rule, why it did not match.
     placement_hash: str = ""
 
@@ -99,25 +105,22 @@ def _place(pod: Json, subject: Subject, rules: Rules, companion: Companion) -> D
     stamps = {RULES_ANNOTATION: ",".join(names), HASH_ANNOTATION: plan.hash}
     decision = Decision("placed", rules=names, warnings=[*plan.warnings], placement_hash=plan.hash)
 
-    own_scheduler = spec.get("schedulerName") or DEFAULT_SCHEDULER
-    scheduler = _scheduler(own_scheduler, plan, companion)
-    if not companion.alive and scheduler != _scheduler(
-        own_scheduler, plan, Companion(companion.name)
-    ):
+    own = spec.get("schedulerName") or DEFAULT_SCHEDULER
+    scheduler = _scheduler(own, plan, companion.name)
+    if scheduler == companion.name and not companion.alive:
+        scheduler = _scheduler_without(own, plan, companion.name)
         decision.outcome = "fallback"
         decision.warnings.append(f"{companion.name} is not running, so this pod is not packed")
-    if scheduler != own_scheduler:
+    elif scheduler == companion.name and _is_weightless(spec, subject, plan):
+        decision.warnings.append(_WEIGHTLESS)
+        if subject.namespace.startswith(_NAMESPACE_PER_JOB):
+            scheduler = _scheduler_without(own, plan, companion.name)
+        else:
+            plan = plan_for(rules, subject.role, spread_nodes=True)
+    elif scheduler == own and plan.scheduler_name not in ("", own) and own != companion.name:
+        decision.reason = f"it keeps its own scheduler, {own[:253]}: no rule overrides that"
+    if scheduler != own:
         decision.patch.append(add("/spec/schedulerName", scheduler))
-    if (
-        scheduler == companion.name
-        and subject.role == "job"
-        and _is_weightless(spec, subject, plan)
-    ):
-        plan = plan_for(rules, subject.role, spread_nodes=True)
-        decision.warnings.append(
-            "this job requests no CPU or memory, so it is spread, not packed; give it requests "
-            "at its source (GitLab: cpu_request, memory_request) or with a rule's defaultRequests"
-        )
 
     spec_patch, left_out = merge_spec(spec, plan)
     decision.warnings += left_out
@@ -136,17 +139,22 @@ def _place(pod: Json, subject: Subject, rules: Rules, companion: Companion) -> D
     return decision
 
 
-def _scheduler(own: str, plan: Plan, companion: Companion) -> str:
-    wanted = companion.name if plan.scheduler_name == COMPANION else plan.scheduler_name
-    if not companion.alive:
-        own = DEFAULT_SCHEDULER if own == companion.name else own
-        wanted = "" if wanted == companion.name else wanted
+def _scheduler(own: str, plan: Plan, companion: str) -> str:
+    wanted = companion if plan.scheduler_name == COMPANION else plan.scheduler_name
     return wanted if wanted and (plan.override_scheduler or own == DEFAULT_SCHEDULER) else own
 
 
+def _scheduler_without(own: str, plan: Plan, companion: str) -> str:
+    """The choice if neither the pod nor the rules had named the companion."""
+    own = DEFAULT_SCHEDULER if own == companion else own
+    chosen = _scheduler(own, plan, companion)
+    return own if chosen == companion else chosen
+
+
 def _is_weightless(spec: Json, subject: Subject, plan: Plan) -> bool:
-    """Such a pod always fits, so a packing scheduler would pile all of them onto one node."""
-    return {"cpu", "memory"}.isdisjoint(subject.resources | default_requests(spec, plan).keys())
+    """Such a job always fits, so a packing scheduler would pile all of them onto one node."""
+    requested = subject.resources | default_requests(spec, plan).keys()
+    return subject.role == "job" and requested.isdisjoint({"cpu", "memory"})
 
 
 def _differing_fields(patch: Patch, other: Patch) -> list[str]:

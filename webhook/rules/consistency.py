@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from webhook.kube import Json, node_affinity
+from webhook.kube.node_affinity import REQUIRED
 from webhook.rules.document import Document, Path, quoted
 from webhook.rules.model import Matcher, Rule
 from webhook.rules.workloads import SIGNATURES
-
-# ANDing node affinity multiplies its terms, and the scheduler tries each one on every node.
-MAX_TERMS = 128
 
 
 def node_constraints(
@@ -25,15 +23,24 @@ def node_constraints(
                 document.report(
                     path, f"contradicts itself: {key}={selector[key]} and {key}={value}"
                 )
-        joined = node_affinity.intersect(terms, node_affinity.required_terms(fragment), MAX_TERMS)
-        if joined is None or len(joined) > MAX_TERMS:
-            document.report(path, f"its node affinity combines to more than {MAX_TERMS} terms")
+        joined = node_affinity.intersect(terms, node_affinity.required_terms(fragment))
+        if joined is None or node_affinity.is_too_much(joined):
+            document.report(path, f"its node affinity combines to {node_affinity.TOO_MUCH}")
             return selector, []
         terms = joined
     if not node_affinity.allows_any_node(selector, terms):
         wanted = node_affinity.describe(selector, terms[:1])
         document.report(path, f"contradicts itself: no node can have {wanted}")
     return selector, terms
+
+
+def check_pod_affinity(fragments: list[Json], document: Document, path: Path) -> None:
+    def required(kind: str) -> set[str]:
+        lists = (f.get("affinity", {}).get(kind, {}).get(REQUIRED, ()) for f in fragments)
+        return {json.dumps(term, sort_keys=True) for terms in lists for term in terms}
+
+    if required("podAffinity") & required("podAntiAffinity"):
+        document.report(path, "contradicts itself: it both requires and forbids the same pods")
 
 
 def check_names(listed: list[Any], document: Document) -> None:
@@ -50,11 +57,9 @@ def check_combined_terms(rules: dict[int, Rule], listed: list[Any], document: Do
     terms: dict[str, list[Json]] = {}
     for index, rule in rules.items():
         criteria = json.dumps([listed[index].get(k) for k in ("match", "exclude")], sort_keys=True)
-        joined = node_affinity.intersect(terms.get(criteria, []), rule.node_terms, MAX_TERMS)
+        joined = node_affinity.intersect(terms.get(criteria, []), rule.node_terms)
         if joined is None:
-            message = (
-                f"with earlier rules, its node affinity combines to more than {MAX_TERMS} terms"
-            )
+            message = f"with earlier rules, its node affinity combines to {node_affinity.TOO_MUCH}"
             document.report(("rules", index), message)
         # Of two rules that contradict, one is left out, so their terms do not multiply.
         terms[criteria] = joined if joined and node_affinity.allows_any_node({}, joined) else []
