@@ -69,7 +69,7 @@ def test_placed_pods_and_those_left_alone_have_not_drifted(scene):
     scene.add(job(schedulerName="its-own"))
     scene.add({**job(), "metadata": {"name": "not-a-job"}})
     assert scene.drift() == []
-    assert scene.run().stdout == "Out of date: none of 5 unfinished pods.\n"
+    assert scene.run().stdout == "Out of date: 0 of 5 unfinished pods.\n"
 
 
 def test_a_cosmetic_edit_reports_nothing(scene):
@@ -80,7 +80,7 @@ def test_a_cosmetic_edit_reports_nothing(scene):
 
 def test_an_edit_is_found_until_the_job_ends(scene):
     scene.install.set_rules(TOLERANT)
-    reason = "placed by jobs; that now asks for other affinity, tolerations"
+    reason = "placed by jobs, which now asks for other affinity, tolerations"
     assert scene.drift() == [(scene.pod, "changed", reason)]
     assert "the change waits until each job ends" in scene.run().stdout
     scene.api.patch(f"{scene.path(scene.pod)}/status", {"status": {"phase": "Succeeded"}})

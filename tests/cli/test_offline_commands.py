@@ -60,8 +60,21 @@ def test_explain_is_told_the_namespace_and_its_labels(tmp_path):
     match = {"namespaces": ["ci"], "namespaceSelector": {"matchLabels": {"a": "b"}}}
     (tmp_path / "rules").write_text(rules_text({"match": match, "presets": ["binpack"]}))
     command = ["explain", POD, "--rules", tmp_path / "rules", "-n", "ci"]
-    assert "which are unknown" in jobpack(*command).stdout
+    assert jobpack(*command).stdout.count("unknown") == 1
+    assert "--namespace-label" in jobpack(*command).stdout
     assert "r0: matches" in jobpack(*command, "--namespace-label", "a=b").stdout
+
+
+def test_explain_says_why_a_pod_is_not_packed():
+    notebook = jobpack("explain", DATA / "pods" / "jupyterhub-singleuser-z2jh-scheduler.json")
+    assert "keeps its own scheduler, hub1-user-scheduler" in notebook.stdout
+    assert "keeps its own" not in jobpack("explain", POD).stdout
+    assert "jobpack drift" in jobpack("explain", "-", stdin=json.dumps(job(nodeName="a"))).stdout
+
+
+def test_explain_takes_no_reference_to_a_pod_for_one():
+    review = jobpack("explain", DATA / "reviews" / "gitlab-job-v18.json")
+    assert review.stdout.count("rule ci-jobs: matches") == 1
 
 
 def requiring(nodes):
@@ -73,7 +86,8 @@ def requiring(nodes):
     [
         ("", "holds no pod"),
         ("{", "line 2: not valid YAML"),
-        ("kind: Pod", "is not a valid pod"),
+        ("{kind: Pod, metadata: {}}", "is not a valid pod"),
+        ("a: !!bool maybe", "does not fit its !! tag"),
         (json.dumps(job(tolerations="all")), "spec.tolerations"),
         (requiring([1]), "is not a valid pod"),
         (requiring({"nodeSelectorTerms": [{"matchExpressions": [{"key": "a"}]}]}), "`operator`"),

@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from tests.samples import HEADER, rules_text
+from webhook.rules.builtin import PRESETS
 from webhook.rules.document import BadFile
 from webhook.rules.load import load_rules
 
@@ -44,6 +45,9 @@ def term(key, operator, *values):
     return {"matchExpressions": [{"key": key, "operator": operator, "values": values}]}
 
 
+TOGETHER = {
+    "affinity": {"podAffinity": PRESETS["one-per-node"]["set"]["affinity"]["podAntiAffinity"]}
+}
 SAVED_AS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "bom": CLEAN.encode("utf-8-sig"),
@@ -89,7 +93,17 @@ def test_lines_in_a_config_map_are_those_of_the_outer_file():
     [
         ({"match": {}, "presets": ["binpack"]}, "match: is empty"),
         ({"match": {"workloads": []}, "presets": ["binpack"]}, "no pod could match"),
+        ({"match": {"podSelector": {"matchLabels": None}}, "presets": ["binpack"]}, "is empty"),
         ({}, "the rule does nothing"),
+        ({"presets": "binpack, no-evict"}, 'like ["binpack", "no-evict"]'),
+        ({"presets": ["binpack"], "workloads": ["job"]}, "indent it under match"),
+        ({"presets": ["binpack"], "tolerations": []}, "indent it under set"),
+        ({"set": {"resources": {}}}, "use defaultRequests"),
+        ({"set": {"nodePool": {"labels": {"a": "b"}}}}, "match: is missing; use require or prefer"),
+        ({"set": {"defaultRequests": {"cpu": "500M"}}}, "500,000,000 cores"),
+        ({"set": {"defaultRequests": {"cpu": 500}}}, "like 500m"),
+        ({"set": {"defaultRequests": {"memory": "512m"}}}, "like 512Mi"),
+        ({"presets": ["one-per-node"], "set": TOGETHER}, "both requires and forbids"),
         ({"presets": "binpack"}, 'must be a list, like ["binpack"]'),
         ({"presets": ["binpack"], "override": ["tolerations"]}, "can be overridden"),
         ({"presets": ["binpack"], "mode": "Audit"}, "did you mean audit?"),
@@ -153,6 +167,10 @@ UNREADABLE = {
     "levels deep": "[" * 150 + "]" * 150,
     "aliases expand": ALIAS_BOMB,
     "limit of 1 MiB": CLEAN + "#" * 2**20,
+    "for `jobpack test`": "kind: Tests\ntests: []",
+    "limit of 4 MiB": rules_text(
+        *[{"presets": ["large"]}] * 50, presets={"large": {"annotations": {"a": "x" * 100_000}}}
+    ),
     "more than 128 terms": rules_text({"presets": list(MANY_TERMS)}, presets=MANY_TERMS),
 }
 
@@ -160,6 +178,16 @@ UNREADABLE = {
 @pytest.mark.parametrize("message", UNREADABLE)
 def test_what_cannot_be_read_gets_a_message_that_names_the_cause(message):
     assert message in problems(UNREADABLE[message])[0]
+
+
+def test_json_may_escape_an_emoji():
+    settings = {"annotations": {"a": "\N{ROCKET} \\ud83d\\ude80"}}
+    assert load_rules(rules_text({"set": settings}))[0].fragments == [settings]
+
+
+def test_checking_stops_after_1000_problems():
+    found = problems(rules_text({"presets": ["binpak"] * 1500}))
+    assert (len(found), "too many problems" in found[-1]) == (1001, True)
 
 
 def test_text_from_the_file_cannot_break_a_message_into_lines():

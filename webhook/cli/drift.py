@@ -109,8 +109,6 @@ def _print(found: "list[Drift]", checked: int, preview: bool) -> None:
 
     count = len({(item.namespace, item.pod) for item in found})
     state = "Would be out of date" if preview else "Out of date"
-    summary = (
-        f"{state}: {f'{count:,}' if count else 'none'} of {plural(checked, 'unfinished pod')}."
-    )
+    summary = f"{state}: {count:,} of {plural(checked, 'unfinished pod')}."
     waits = " Nothing is evicted: the change waits until each job ends."
     show(screen, summary + waits * bool(found))

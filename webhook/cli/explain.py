@@ -79,16 +79,23 @@ def explain(
 
 def _print(result: "Explanation", rules: "Rules") -> None:
     from webhook.kube.pod import pod_name
+    from webhook.rules.model import LABELS_UNKNOWN
 
     decision = result.decision
     click.secho(printable(f"{result.namespace}/{pod_name(result.before)}"), bold=True)
     if decision.outcome == "skipped":
         click.echo(f"  left alone: {decision.reason}")
+        if "nodeName" in result.before["spec"]:
+            click.echo("  For a running pod, take out its nodeName, or use jobpack drift.")
         return
     for rule, miss in zip(rules, decision.misses, strict=True):
+        miss = f"{miss}; give them with --namespace-label" if miss == LABELS_UNKNOWN else miss
         verdict = f"no match: {miss}" if miss else "matches (audit)" if rule.audit else "matches"
         click.secho(printable(f"  rule {rule.name}: {verdict}"), dim=bool(miss))
+    if decision.reason:
+        click.secho(printable(f"  note: {decision.reason}"), fg="yellow")
     for warning in decision.warnings:
-        click.secho(f"  warning: {warning}", fg="yellow")
+        if not warning.endswith(LABELS_UNKNOWN):  # The rule's own line has said so.
+            click.secho(f"  warning: {warning}", fg="yellow")
     click.echo("" if decision.patch else "  no change")
     print_diff(result.diff())

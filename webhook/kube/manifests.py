@@ -54,6 +54,8 @@ def read_documents(data: bytes) -> list[Any]:
         problem = Unreadable.because(error, data)
     except Unreadable as error:
         problem = error
+    except LookupError:  # PyYAML's way of refusing `!!bool maybe`.
+        problem = Unreadable(1, "has a value that does not fit its !! tag")
     except RecursionError:
         problem = Unreadable(1, "is nested too deeply")
     raise ValueError(f"line {problem.line}: {problem}")
@@ -83,7 +85,9 @@ def _pods(value: Any, owner: Json) -> Iterator[Json]:
             yield from _pods(item, owner)
     elif isinstance(value, dict):
         spec = value.get("spec")
-        if value.get("kind") == "Pod" or (isinstance(spec, dict) and "containers" in spec):
+        # A reference to a pod, as in ownerReferences, has its kind too.
+        is_pod = value.get("kind") == "Pod" and ("spec" in value or "metadata" in value)
+        if is_pod or (isinstance(spec, dict) and "containers" in spec):
             yield _as_pod(value, owner)
             return
         if "kind" in value and "items" not in value and isinstance(value.get("metadata"), dict):

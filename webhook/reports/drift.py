@@ -95,8 +95,8 @@ def _difference(cluster: Cluster, pod: Json, wanted: Decision) -> str:
     # A hash cannot be read back, so only what the pod lacks can be named, not what it should lose.
     paths = (op["path"] for op in wanted.patch if "/annotations/jobpack.io~1" not in op["path"])
     fields = sorted({path.split("/")[2].replace("containers", "requests") for path in paths})
-    rules = "that" if _names(wanted) == placed_by else _names(wanted)
-    return f"placed by {placed_by}; {rules} now asks for " + (
+    rules = ", which" if _names(wanted) == placed_by else f"; {_names(wanted)}"
+    return f"placed by {placed_by}{rules} now asks for " + (
         f"other {', '.join(fields)}" if fields else "something else"
     )
 

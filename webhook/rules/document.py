@@ -5,6 +5,7 @@ YAML's own guess would turn the label value 1.10 into 1.1.
 """
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,9 @@ from webhook.kube.yaml_input import MAX_DEPTH, Unreadable, check_bounds
 from webhook.names import RULES_KEY
 
 MAX_BYTES = 2**20
+MAX_PROBLEMS = 1000
+# JSON may write an emoji as two escapes, which YAML does not read.
+_JSON_ESCAPES = re.compile(rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}")
 
 Path = tuple[str | int, ...]
 
@@ -49,7 +53,8 @@ class Document:
     def __init__(self, text: bytes | str, hint: str) -> None:
         """Takes YAML, or a ConfigMap of rules. `hint` says what to write. Raises Unreadable."""
         self.problems: list[Problem] = []
-        self._lines: dict[Path, int] = {}
+        self._lines: dict[tuple[int, str], int] = {}  # By a mapping's id, and the key.
+        self._item_lines: dict[int, list[int]] = {}  # By a list's id.
         self._first_line = 1
         roots = _compose(text)
         if embedded := [
@@ -62,17 +67,30 @@ class Document:
             raise Unreadable(self._line(roots[1]), "a second document; put everything in one")
         if getattr(_child(roots[0], "kind"), "value", None) == "ConfigMap":
             raise Unreadable(self._line(roots[0]), f"the ConfigMap has no key {RULES_KEY} in data")
-        self._lines[()] = self._line(roots[0])
+        self._root_line = self._line(roots[0])
         self.data = self._convert(roots[0], ())
 
     def report(self, path: Path, message: str) -> None:
-        known = path
-        while known not in self._lines:
-            known = known[:-1]
+        """At the line of as much of the path as the file has."""
+        line, value = self._root_line, self.data
+        for step in path:
+            if isinstance(value, dict) and step in value:
+                line, value = self._lines[id(value), str(step)], value[step]
+            elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+                line, value = self._item_lines[id(value)][step], value[step]
+            else:
+                break
+        self._report_at(line, path, message)
+
+    def _report_at(self, line: int, path: Path, message: str) -> None:
+        if len(self.problems) > MAX_PROBLEMS:
+            return
+        if len(self.problems) == MAX_PROBLEMS:
+            message = "not checked from here on: there are too many problems"
         steps = (
             f"[{step}]" if isinstance(step, int) else f".{quoted(step)[1:-1]}" for step in path
         )
-        self.problems.append(Problem(self._lines[known], "".join(steps).lstrip("."), message))
+        self.problems.append(Problem(line, "".join(steps).lstrip("."), message))
 
     def _compose_embedded(self, node: yaml.Node) -> list[yaml.Node]:
         if not isinstance(node, yaml.ScalarNode):
@@ -91,18 +109,20 @@ class Document:
         if len(path) > MAX_DEPTH:
             raise Unreadable(self._line(node), f"aliases nest more than {MAX_DEPTH} levels deep")
         if not node.tag.startswith("tag:yaml.org"):
-            self.report(path, f"YAML reads {quoted(node.tag)} as a tag; put the value in quotes")
+            message = f"YAML reads {quoted(node.tag)} as a tag; put the value in quotes"
+            self._report_at(self._line(node), path, message)
         if isinstance(node, yaml.MappingNode):
             return self._convert_mapping(node, path)
         if isinstance(node, yaml.SequenceNode):
-            self._lines |= {(*path, i): self._line(item) for i, item in enumerate(node.value)}
-            return [self._convert(item, (*path, i)) for i, item in enumerate(node.value)]
+            items = [self._convert(item, (*path, i)) for i, item in enumerate(node.value)]
+            self._item_lines[id(items)] = list(map(self._line, node.value))
+            return items
         return None if _is_null(node) else node.value
 
     def _convert_mapping(self, node: yaml.MappingNode, path: Path) -> dict[str, Any]:
-        result = {}
+        result: dict[str, Any] = {}
         for name, (key, value) in self._entries(node, path, depth=0).items():
-            self._lines[*path, name] = self._line(key)
+            self._lines[id(result), name] = self._line(key)
             result[name] = self._convert(value, (*path, name))
         return result
 
@@ -120,21 +140,27 @@ class Document:
                     merged = self._entries(source, path, depth + 1) | merged
                 continue
             if key.value in own:
-                self._lines[*path, key.value] = self._line(key)
-                first = self._line(own[key.value][0])
-                self.report((*path, key.value), f"duplicate key; it is already on line {first}")
+                message = f"duplicate key; it is already on line {self._line(own[key.value][0])}"
+                self._report_at(self._line(key), (*path, key.value), message)
             own[key.value] = key, value
         return merged | own
 
 
 def _compose(text: bytes | str) -> list[yaml.Node]:
-    if len(text.encode() if isinstance(text, str) else text) > MAX_BYTES:
+    text = text.encode() if isinstance(text, str) else text
+    if len(text) > MAX_BYTES:
         raise Unreadable(1, "is larger than the limit of 1 MiB")
+    if text.lstrip().startswith(b"{"):
+        text = _JSON_ESCAPES.sub(_as_yaml_escape, text)
     try:
         check_bounds(text)
         return [root for root in yaml.compose_all(text, yaml.CBaseLoader) if not _is_null(root)]
     except yaml.YAMLError as error:
         raise Unreadable.because(error, text) from None
+
+
+def _as_yaml_escape(match: re.Match[bytes]) -> bytes:
+    return b"\\U%08x" % ord(json.loads(b'"%s"' % match[0]))
 
 
 def _is_null(node: yaml.Node) -> bool:

@@ -1,9 +1,10 @@
 """The shape of a rules file."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic.alias_generators import to_camel
 
 from webhook.kube import Json
 from webhook.kube.node_affinity import PREFERRED, REQUIRED
@@ -55,6 +56,17 @@ def _request(text: str) -> str:
     return text
 
 
+def _plausible(requests: dict[str, str]) -> dict[str, str]:
+    """A slip in the unit is valid to Kubernetes, and leaves each job Pending or unpacked."""
+    cpu, memory = requests.get("cpu", "1"), requests.get("memory", "1Mi")
+    if parse_quantity(cpu) >= 100 and not cpu.endswith("m"):
+        cores = f"{parse_quantity(cpu):,.0f}"
+        raise ValueError(f"cpu {cpu} is {cores} cores; write it in thousandths, like 500m")
+    if parse_quantity(memory) < 2**20:
+        raise ValueError(f"memory {memory} is under 1Mi; write it like 512Mi or 2Gi")
+    return requests
+
+
 def _known_preset(name: str, info: ValidationInfo) -> str:
     return require_one_of(name, "a preset", (info.context or {})["presets"])
 
@@ -68,7 +80,9 @@ SchedulerName = Annotated[
 
 class NodePool(Model):
     labels: dict[LabelKey, LabelValue] = Field(min_length=1)
-    match: Annotated[str, one_of("a way to match", "require", "prefer", "ignore")]
+    match: Annotated[str, one_of("a way to match", "require", "prefer", "ignore")] = Field(
+        "", validate_default=True
+    )
 
     def as_affinity(self) -> Json:
         expressions = [{"key": k, "operator": "In", "values": [v]} for k, v in self.labels.items()]
@@ -94,7 +108,16 @@ class Settings(Model):
     annotations: dict[Annotated[FreeAnnotationKey, AfterValidator(_safe_on_any_pod)], str] = Field(
         {}
     )
-    default_requests: dict[Resource, Annotated[str, AfterValidator(_request)]] = Field({})
+    default_requests: Annotated[
+        dict[Resource, Annotated[str, AfterValidator(_request)]], AfterValidator(_plausible)
+    ] = Field({})
+
+    hints: ClassVar = {
+        **dict.fromkeys(["resources", "requests"], "use defaultRequests"),
+        **dict.fromkeys(
+            ["priorityClassName", "runtimeClassName"], "only the pod itself can set it"
+        ),
+    }
 
     @field_validator("topology_spread_constraints")
     @classmethod
@@ -130,8 +153,12 @@ class Criteria(Model):
     annotations: dict[FreeAnnotationKey, str] = Field({})
     resources: list[ExtendedResource] | None = None
 
+    hints: ClassVar = dict.fromkeys(["labels", "matchLabels"], "use podSelector.matchLabels")
+
     def given(self) -> Json:
-        return self.model_dump(by_alias=True, exclude_defaults=True)
+        """An empty selector is what is left when its last label is commented out."""
+        fields = self.model_dump(by_alias=True, exclude_defaults=True)
+        return {key: value for key, value in fields.items() if value != {}}
 
 
 class RuleEntry(Model):
@@ -144,6 +171,12 @@ class RuleEntry(Model):
     override: list[
         Annotated[str, one_of("a field that can be overridden", "schedulerName", "annotations")]
     ] = Field([])
+
+    hints: ClassVar = {
+        **dict.fromkeys(map(to_camel, Criteria.model_fields), "indent it under match"),
+        **dict.fromkeys(map(to_camel, Settings.model_fields), "indent it under set"),
+        "annotations": "indent it under match or set",
+    }
 
     @field_validator("match")
     @classmethod

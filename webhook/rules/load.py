@@ -1,5 +1,6 @@
 """From the text of a rules file to rules, or to all of its problems."""
 
+import json
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -8,12 +9,13 @@ from webhook.kube import Json
 from webhook.kube.yaml_input import Unreadable
 from webhook.rules import consistency
 from webhook.rules.builtin import PRESETS, SHIPPED_RULES
-from webhook.rules.document import BadFile, Document, Problem
+from webhook.rules.document import MAX_PROBLEMS, BadFile, Document, Problem
 from webhook.rules.file_schema import RuleEntry, RulesFile, Settings
 from webhook.rules.model import Matcher, Rule, Rules
 from webhook.rules.schema import validate
 
-_MAX_PROBLEMS = 1000
+# Each rule is checked with its presets, so a large one that many rules use multiplies the work.
+_MAX_PRESET_BYTES = 4 * 2**20
 
 
 def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
@@ -23,6 +25,9 @@ def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
     except Unreadable as error:
         raise BadFile(source, [Problem(error.line, "", str(error))]) from None
     validate(RulesFile, document.data, document, ())
+    if isinstance(document.data, dict) and document.data.get("kind") in ("Pod", "Tests"):
+        command = "explain" if document.data["kind"] == "Pod" else "test"
+        raise BadFile(source, [Problem(1, "", f"holds no rules; it is for `jobpack {command}`")])
 
     # A file's own preset hides a built-in one, so that a new built-in can never break a file.
     presets = {name: built_in_preset(name) for name in PRESETS}
@@ -33,13 +38,15 @@ def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
 
     listed = _section(document, "rules", list)
     rules: dict[int, Rule] = {}
+    sizes, used = {name: len(json.dumps(preset)) for name, preset in presets.items()}, 0
     for index, data in enumerate(listed):
-        if len(document.problems) >= _MAX_PROBLEMS:
-            document.report(
-                ("rules", index), "not checked from here on: there are too many problems"
-            )
+        if len(document.problems) > MAX_PROBLEMS:
             break
         if entry := validate(RuleEntry, data, document, ("rules", index), presets=presets):
+            if (used := used + sum(sizes[name] for name in entry.presets)) > _MAX_PRESET_BYTES:
+                message = "counted for each rule that uses them, presets pass the limit of 4 MiB"
+                document.report(("rules", index, "presets"), message)
+                break
             rules[index] = _rule(entry, presets, document, index)
     consistency.check_names(listed, document)
     consistency.check_no_feedback(rules, built_in_preset("spread-nodes"), document)
@@ -72,6 +79,7 @@ def _rule(
     fragments = [fragment for name in entry.presets for fragment in presets[name]]
     fragments += entry.set.fragments() if entry.set else []
     node_selector, node_terms = consistency.node_constraints(fragments, document, ("rules", index))
+    consistency.check_pod_affinity(fragments, document, ("rules", index))
     return Rule(
         name=entry.name,
         audit=entry.mode == "audit",

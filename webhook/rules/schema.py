@@ -5,22 +5,25 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from webhook.rules.document import Document, Path, quoted
+from webhook.rules.document import MAX_PROBLEMS, Document, Path, quoted
 
 
 @dataclass
 class _UnknownKey:
     known: list[str]
+    hint: str | None
 
 
 class Model(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", defer_build=True)
+    # For keys that people often put here, where to put them instead.
+    hints: ClassVar[dict[str, str]] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -30,7 +33,7 @@ class Model(BaseModel):
             return data
         known = [field.alias or name for name, field in cls.model_fields.items()]
         return {
-            key: value if key in known else _UnknownKey(known)
+            key: value if key in known else _UnknownKey(known, cls.hints.get(key))
             for key, value in data.items()
             if value is not None or key not in known
         }
@@ -44,7 +47,7 @@ def validate(model: type[M], data: Any, document: Document, path: Path, **contex
     try:
         return model.model_validate(data, context=context)
     except ValidationError as failure:
-        for error in failure.errors(include_url=False):
+        for error in failure.errors(include_url=False)[: MAX_PROBLEMS + 1]:
             steps = tuple(step for step in error["loc"] if step != "[key]")
             document.report(path + steps, _message(error))
         return None
@@ -55,6 +58,8 @@ def _message(error: ErrorDetails) -> str:
     match error["type"]:
         case "value_error":
             return str(context["error"])
+        case "extra_forbidden" if given.hint:
+            return f"unknown key; {given.hint}"
         case "extra_forbidden":
             return "unknown key" + suggestion(str(error["loc"][-1]), given.known)
         case "missing":
@@ -66,7 +71,8 @@ def _message(error: ErrorDetails) -> str:
         case "string_type":
             return "must be text"
         case "list_type" if isinstance(given, str):
-            return f"must be a list, like [{quoted(given)}]"
+            items = (quoted(item.strip()) for item in given.split(",", 5))
+            return f"must be a list, like [{', '.join(items)}]"
         case "list_type":
             return "must be a list; start each item with a dash"
         case "dict_type" | "model_type":
@@ -88,7 +94,8 @@ def suggestion(word: str, options: Collection[str]) -> str:
 
 def require_one_of(word: str, what: str, options: Collection[str]) -> str:
     if word not in options:
-        raise ValueError(f"{quoted(word)} is not {what}{suggestion(word, options)}")
+        fault = f"{quoted(word)} is not {what}" if word else "is missing"
+        raise ValueError(fault + suggestion(word, options))
     return word
 
 
