@@ -170,6 +170,8 @@ spec:
             - {name: metrics, containerPort: 9090}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
+            # Time to start and then see the Lease renewed: until then, its jobs would not be packed.
+            initialDelaySeconds: 5
             periodSeconds: 2
             timeoutSeconds: 2
           # On the plain port: a replica that is waiting for its certificate gains nothing by a restart.
@@ -209,10 +211,10 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Ignore
-    # KubeSpawner gives a pod's creation 3 s, so even a hung webhook must be given up on before that.
-    timeoutSeconds: 2
     clientConfig:
       service: {name: jobpack, namespace: "jobpack", port: 10250, path: /mutate}
+    # KubeSpawner gives a pod's creation 3 s, so even a hung webhook must be given up on before that.
+    timeoutSeconds: 2
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
@@ -241,10 +243,10 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Ignore
-    # KubeSpawner gives a pod's creation 3 s, so even a hung webhook must be given up on before that.
-    timeoutSeconds: 2
     clientConfig:
       service: {name: jobpack, namespace: "jobpack", port: 10250, path: /validate}
+    # A mebibyte of rules takes seconds to check.
+    timeoutSeconds: 10
     rules:
       - apiGroups: [""]
         apiVersions: [v1]

@@ -127,6 +127,12 @@ def test_rules_that_helm_owns_survive_an_uninstall(install, tmp_path):
     install.plane.run("helm", "uninstall", "jobpack", "-n", "jobpack")
     assert live_rules(install).encode() == (tmp_path / "rules").read_bytes()
 
+    # No history is left that could bring them back, so a new install does not replace them.
+    (tmp_path / "other").write_text(named("other"))
+    with pytest.raises(RuntimeError, match="outlived an uninstall"):
+        install.helm("install", f"--set-file=rules={tmp_path}/other")
+    install.helm("install", f"--set-file=rules={tmp_path}/rules")
+
 
 def test_both_pods_meet_the_restricted_pod_security_level(install):
     install.helm("install")

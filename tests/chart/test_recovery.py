@@ -7,8 +7,9 @@ import pytest
 
 from hack.control_plane import ControlPlane
 from hack.install import RULES, Install
-from hack.process import wait_for
+from hack.process import free_port, wait_for
 from tests.samples import HEADER, rules_text
+from webhook.rules.config_map import checksum
 
 BAD = HEADER + "rules:\n  - name: a\n    match: {workloads: [job]}\n    presets: [binpak]\n"
 
@@ -66,6 +67,25 @@ def test_a_deleted_config_map_comes_back_with_its_rules(install, rules_on_a_job)
     assert rules_on_a_job() == "kept"
     restored = wait_for(lambda: install.api.find(RULES), "the ConfigMap")
     assert restored["data"] == {"rules.yaml": named("kept")}
+
+
+def test_the_config_map_can_be_deleted_and_created_afresh(install, rules_on_a_job):
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"rules.yaml": named("afresh")}}
+    manifest["metadata"] = {"name": "jobpack-rules", "namespace": "jobpack"}
+    install.plane.run("kubectl", "replace", "--force", "-f", "-", stdin=json.dumps(manifest))
+    wait_for(lambda: rules_on_a_job() == "afresh", "the new rules")
+
+
+def test_a_copy_is_kept_if_a_new_replica_is_first_to_find_the_config_map_gone(install):
+    install.set_rules(named("precious"))
+    install.webhook.process.signal(signal.SIGSTOP)
+    install.api.delete(RULES)
+    newcomer = install.start_webhook(("127.0.0.1", free_port()))
+    wait_for(lambda: install.api.find(RULES), "the shipped rules")
+    newcomer.process.kill()
+    install.webhook.process.signal(signal.SIGCONT)
+    copy = wait_for(lambda: install.api.find(f"{RULES}-{checksum(named('precious'))}"), "the copy")
+    assert copy["data"] == {"rules.yaml": named("precious")}
 
 
 def test_bad_rules_that_get_in_leave_the_last_good_ones_or_none(install, rules_on_a_job):

@@ -46,13 +46,11 @@ def test_the_registration_is_for_new_pods_only_and_fails_open():
     rendered = objects("--set=namespacePrefixes={ci-job-}")
     for_pods = rendered["MutatingWebhookConfiguration/jobpack"]["webhooks"]
     for_rules = rendered["ValidatingWebhookConfiguration/jobpack"]["webhooks"]
-    assert {(w["failurePolicy"], w["timeoutSeconds"]) for w in for_pods + for_rules} == {
-        ("Ignore", 2)
-    }
+    assert {webhook["failurePolicy"] for webhook in for_pods + for_rules} == {"Ignore"}
     for webhook in for_pods:
         (rule,) = webhook["rules"]
         assert (rule["resources"], rule["operations"]) == (["pods"], ["CREATE"])
-        assert webhook["reinvocationPolicy"] == "IfNeeded"
+        assert (webhook["reinvocationPolicy"], webhook["timeoutSeconds"]) == ("IfNeeded", 2)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +102,7 @@ def test_the_cert_manager_example_and_the_chart_agree():
         ("replica=3", "'replica' not allowed"),
         ("hostPorts.https=10250", "hostPorts/https"),
         ("scheduler.name=default-scheduler", "scheduler/name"),
+        ("image.repository=registry.example.com/jobpack:0.1.0", "takes no tag"),
         ("tls.secretName=own", "exactly one of"),
         ("namespacePrefixes={ci-}", "needs Kubernetes 1.28"),
     ],
@@ -111,6 +110,12 @@ def test_the_cert_manager_example_and_the_chart_agree():
 def test_a_bad_value_is_refused(value, message):
     with pytest.raises(ValueError, match=message):
         render("--set", value, version="1.27.0")
+
+
+def test_a_registrys_port_and_a_tag_of_digits_come_out_as_typed(tmp_path):
+    (tmp_path / "values").write_text("image: {repository: 'example.com:5000/j', tag: 20260131}")
+    (container,) = pod_spec(objects("-f", tmp_path / "values"))["containers"]
+    assert container["image"] == "example.com:5000/j:20260131"
 
 
 def test_prometheus_loads_the_alerts_and_they_use_only_metrics_that_exist(tmp_path):

@@ -304,14 +304,31 @@ def test_a_customised_install_hears_only_that_rules_ask_for_no_companion(
     assert "namespace ci-job-1" in json.dumps(result["passed"])
 
 
-def test_the_operators_certificate_is_reported_two_weeks_ahead(install, findings, customised):
-    brief = new_ca(datetime.now(UTC), timedelta(days=13)).certificate
+def serving(install, certificate):
     secret = f"{paths.secrets('jobpack')}/own"
-    with replaced(install.api, secret, "/data/tls.crt", b64encode(brief).decode()):
+    return replaced(install.api, secret, "/data/tls.crt", b64encode(certificate).decode())
+
+
+def test_the_operators_certificate_must_name_the_service_and_be_from_the_bundles_ca(
+    install, findings, customised
+):
+    now = datetime.now(UTC)
+    with serving(install, new_leaf(new_ca(now, timedelta(days=90)), ["other"], now).certificate):
+        found = findings("certificate")
+    assert f"does not name {HOST}" in found
+    assert "from no CA in the caBundle" in found
+
+
+def test_the_operators_certificate_is_reported_two_weeks_ahead(install, findings, customised):
+    now = datetime.now(UTC)
+    brief = new_ca(now, timedelta(days=13)).certificate
+    with serving(install, brief):
         assert "The certificate in the Secret own expires" in findings("certificate")
         injected = {"cert-manager.io/inject-ca-from": "jobpack/own"}
         with replaced(install.api, MUTATING, "/metadata/annotations", injected):
-            assert not findings("certificate"), "cert-manager's may well be short-lived"
+            assert "expires" not in findings("certificate"), (
+                "cert-manager's may well be short-lived"
+            )
 
 
 def test_the_operators_secret_must_be_there_and_be_readable(install, findings, customised, reader):

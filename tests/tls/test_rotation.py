@@ -1,5 +1,6 @@
 """The order of a rotation, on a virtual clock. tests/chart/test_certificates.py runs a real one."""
 
+import json
 import random
 from datetime import UTC, datetime, timedelta
 
@@ -73,13 +74,42 @@ def test_the_wait_starts_again_if_the_successor_leaves_the_bundle():
     assert first not in world.issuers
 
 
+def test_a_successor_that_is_in_only_one_bundle_is_not_yet_trusted():
+    world = World()
+    world.settle()
+    world.now += LIFETIME * 2 / 3
+    world.step(0)
+    stored = authorities.decode(world.secret)
+    bundles = [authorities.bundle_of(stored), world.bundle]
+    step = rotation.next_step(world.now, MARGIN, stored, bundles, world.issuers[0])
+    assert step == rotation.Publish(bundles[0])
+
+
+def test_a_replica_that_starts_during_a_rotation_signs_from_the_settled_ca():
+    world = World()
+    world.settle()
+    world.now += LIFETIME * 2 / 3
+    world.step(0)
+    world.issuers[1] = None
+    world.step(1)
+    assert world.trusted()
+
+
+def first_format(certificate, key):
+    authority = {"certificate": certificate, "key": key, "trustedSince": "2030-01-01T00:00:00Z"}
+    return json.dumps({"version": 1, "authorities": [authority]}).encode()
+
+
 def test_a_secret_in_the_first_format_opens():
+    certificate, key = map(bytes.decode, new_ca(START, LIFETIME))
+    opened = authorities.decode(first_format(certificate, key))
+    assert opened == [authorities.Authority(certificate, key, START)]
+
+
+def test_a_secret_with_a_wrong_key_holds_no_ca():
     certificate = new_ca(START, LIFETIME).certificate.decode()
-    stored = (
-        '{"version":1,"authorities":[{"certificate":"%s","key":"k",'
-        '"trustedSince":"2030-01-01T00:00:00Z"}]}'
-    ).replace("%s", certificate.replace("\n", "\\n"))
-    assert authorities.decode(stored.encode()) == [authorities.Authority(certificate, "k", START)]
+    for key in ("junk", new_ca(START, LIFETIME).key.decode()):
+        assert authorities.decode(first_format(certificate, key)) == []
 
 
 def test_a_strict_verifier_with_a_slow_clock_accepts_a_leaf():

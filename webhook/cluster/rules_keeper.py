@@ -26,18 +26,22 @@ class RulesKeeper:
             return
         if self._live.offer(config_map.text_of(current), lambda: config_map.load(current)):
             self._last_good = current
-        if self._last_seen and config_map.helm_overwrites(self._last_seen, current):
-            self._keep_copy(self._last_seen)
+        if (old := self._last_seen) and (
+            config_map.helm_overwrites(old, current) or config_map.starts_afresh(old, current)
+        ):
+            self._keep_copy(old)
         self._last_seen = current
 
     def _restore(self) -> None:
+        if self._last_seen:
+            # Whoever deleted it may be about to create another, as `kubectl replace --force` does.
+            # After that, a replica that has good rules goes before one that has seen only bad ones.
+            time.sleep(2 if self._last_good else 4)
         if good := self._last_good:
             # With its labels and annotations, so that its owner stays its owner.
             metadata = {key: good["metadata"].get(key) for key in ("name", "labels", "annotations")}
             self._create(metadata, good["data"], "restored the deleted rules ConfigMap")
             return
-        if self._last_seen:  # We have only seen bad rules. A replica that has good ones goes first.
-            time.sleep(2)
         annotations = {config_map.SHIPPED_CHECKSUM: config_map.checksum(SHIPPED_RULES)}
         metadata = {"name": RULES_CONFIG_MAP, "annotations": annotations}
         self._create(metadata, {RULES_KEY: SHIPPED_RULES}, "created the ConfigMap of shipped rules")
@@ -45,7 +49,7 @@ class RulesKeeper:
     def _keep_copy(self, replaced: Json) -> None:
         if config_map.text_of(replaced) not in ("", SHIPPED_RULES):
             metadata = {"name": config_map.copy_name(replaced)}
-            self._create(metadata, replaced["data"], "kept a copy of the rules that Helm replaced")
+            self._create(metadata, replaced["data"], "kept a copy of the rules that were replaced")
 
     def _create(self, metadata: Json, data: Json, message: str) -> None:
         try:

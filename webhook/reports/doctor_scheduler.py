@@ -50,7 +50,7 @@ def version_skew(cluster: Cluster) -> Iterator[Finding]:
             f"The scheduler is version 1.{ours} and the API server 1.{theirs}. "
             "Kubernetes supports only the same minor version, or one older."
         )
-        fix = "Run helm upgrade, which follows the cluster's version, or set scheduler.image."
+        fix = "Run helm upgrade, which follows the cluster's version, or change the image's tag."
         yield Finding("version-skew", "problem", message, fix)
 
 

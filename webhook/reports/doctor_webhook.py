@@ -10,6 +10,7 @@ from webhook.reports.facts import Installation
 from webhook.reports.findings import Examination, Finding, Probe
 from webhook.rules.model import Rules
 from webhook.tls.authorities import Authority, in_bundle
+from webhook.tls.verify import chains_to, names_host
 
 _REINSTALL = "Run helm upgrade, or apply the manifests again."
 _NOTICE = timedelta(days=14)
@@ -66,6 +67,7 @@ def certificates(seen: Examination) -> Iterator[Finding]:
     if secret := install.tls_secret:
         if chain := in_bundle(seen.certificates or b""):
             in_use |= dict.fromkeys(chain, f"The certificate in the Secret {secret}")
+            yield from _refusals(chain, seen)
         elif seen.certificates is None:
             message = f"You may not read the Secret {secret}, so its expiry is unknown."
             yield Finding("certificate", "unchecked", message, "Ask for get on that Secret.")
@@ -75,6 +77,20 @@ def certificates(seen: Examination) -> Iterator[Finding]:
     if in_use:
         first = min(in_use, key=_expiry)
         yield _lifetime(first, in_use[first], install, seen.cluster.now)
+
+
+def _refusals(chain: list[Authority], seen: Examination) -> Iterator[Finding]:
+    install = seen.cluster.install
+    what, host = (
+        f"The certificate in the Secret {install.tls_secret}",
+        f"{NAME}.{install.namespace}.svc",
+    )
+    if not names_host(chain[0], host):
+        fix = "Issue one with that subject alternative name."
+        yield Finding("certificate", "problem", f"{what} does not name {host}.", fix)
+    if not all(chains_to(chain, bundle) for bundle in filter(None, map(_trusted, _entries(seen)))):
+        fix = "Put its CA in tls.caBundle, and any intermediate after it in tls.crt."
+        yield Finding("certificate", "problem", f"{what} is from no CA in the caBundle.", fix)
 
 
 def _expiry(certificate: Authority) -> datetime:

@@ -48,5 +48,11 @@ def helm_overwrites(old: Json, new: Json) -> bool:
     return changed and is_as_helm_wrote_it(new) and not is_as_helm_wrote_it(old)
 
 
+def starts_afresh(old: Json, new: Json) -> bool:
+    """Whether a new replica, finding the ConfigMap deleted, has created it from shipped rules."""
+    shipped = new["metadata"].get("annotations", {}).get(SHIPPED_CHECKSUM) == checksum(text_of(new))
+    return bool(shipped and old["metadata"]["uid"] != new["metadata"]["uid"])
+
+
 def copy_name(config_map: Json) -> str:
     return f"{RULES_CONFIG_MAP}-{checksum(text_of(config_map))}"

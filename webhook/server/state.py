@@ -52,7 +52,9 @@ class State:
             file.flush()
             try:
                 context.load_cert_chain(file.name, password="")
-            except ssl.SSLError:
+            except ssl.SSLError as error:
+                if error.reason == "KEY_VALUES_MISMATCH":
+                    raise ValueError("the key does not belong to the certificate") from None
                 raise ValueError("not a PEM certificate and its unencrypted key") from None
         expiry = x509.load_pem_x509_certificate(pair.certificate).not_valid_after_utc
         if expiry <= datetime.now(UTC):

@@ -4,6 +4,7 @@ The API server opens connections that it may never use, and keeps them for 90 s.
 one of a threaded worker's threads until none is left. Here a waiting connection costs only memory.
 """
 
+import logging
 from typing import Any
 
 import gevent
@@ -36,7 +37,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
             gevent.spawn(loop)
         if server.metrics_listener:
             metrics = make_wsgi_app(server.metrics.registry)
-            WSGIServer(server.metrics_listener, metrics, log=None).start()
+            WSGIServer(server.metrics_listener, metrics, log=None, error_log=logging.root).start()
         (listener,) = self.sockets
         connections = Pool(_MAX_CONNECTIONS)
         acceptor = StreamServer(listener, self._handle_tls, spawn=connections)

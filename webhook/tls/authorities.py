@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
 from webhook.tls.issue import BACKDATE, KeyPair
 
@@ -20,18 +20,20 @@ class Authority(msgspec.Struct, frozen=True, rename="camel"):
     trusted_since: datetime | None = None
 
     def __post_init__(self) -> None:
-        self._parsed()
+        certified = self.parsed().public_key()
+        if self.key and load_pem_private_key(self.key.encode(), None).public_key() != certified:
+            raise ValueError("the key is not the certificate's")
 
-    def _parsed(self) -> x509.Certificate:
+    def parsed(self) -> x509.Certificate:
         return x509.load_pem_x509_certificate(self.certificate.encode())
 
     @property
     def issued(self) -> datetime:
-        return self._parsed().not_valid_before_utc + BACKDATE
+        return self.parsed().not_valid_before_utc + BACKDATE
 
     @property
     def expires(self) -> datetime:
-        return self._parsed().not_valid_after_utc
+        return self.parsed().not_valid_after_utc
 
     def key_pair(self) -> KeyPair:
         assert self.key

@@ -10,6 +10,15 @@ app.kubernetes.io/component: {{ . }}
 v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
 {{- end }}
 
+{{- define "jobpack.image" -}}
+{{- if regexMatch ":[^/]*$" .Values.image.repository }}
+{{- fail "image.repository takes no tag; give that as image.tag" }}
+{{- end }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion }}
+{{- /* In a values file, Helm reads 20260131 as 2.0260131e+07. */}}
+{{- .Values.image.repository }}:{{ ternary (int64 $tag) $tag (kindIs "float64" $tag) }}
+{{- end }}
+
 {{/* What both Deployments have in common. Takes (list $ component). */}}
 {{- define "jobpack.rollout" -}}
 replicas: {{ (first .).Values.replicas }}

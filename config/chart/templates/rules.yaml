@@ -3,11 +3,12 @@
 {{- $live := lookup "v1" "ConfigMap" $.Release.Namespace "jobpack-rules" }}
 {{- $liveText := dig "data" "rules.yaml" "" $live }}
 {{- $liveChecksum := sha256sum $liveText | trunc 12 }}
-{{- /* Safe to replace: the same rules, what Helm last wrote, and the untouched shipped rules. */}}
+{{- /* Safe to replace: the same rules, those in Helm's history, and the untouched shipped rules. */}}
 {{- $annotations := dig "metadata" "annotations" (dict) $live }}
-{{- $safe := list $checksum (get $annotations "jobpack.io/helm-checksum") (get $annotations "jobpack.io/shipped-checksum") (trimPrefix "edit-" $.Values.discardEditedRules) }}
+{{- $inHistory := ternary (get $annotations "jobpack.io/helm-checksum") "" $.Release.IsUpgrade }}
+{{- $safe := list $checksum $inHistory (get $annotations "jobpack.io/shipped-checksum") (trimPrefix "edit-" $.Values.discardEditedRules) }}
 {{- if and $liveText (not (has $liveChecksum $safe)) }}
-{{- fail (printf "\n\nThe rules in the cluster were edited outside Helm, and this would replace them. To keep them, pass them to Helm:\n\n  kubectl -n %s get configmap jobpack-rules -o jsonpath='{.data.rules\\.yaml}' > live-rules.yaml\n\nTo replace them, add --set discardEditedRules=edit-%s (and with Helm 4, --force-conflicts)." $.Release.Namespace $liveChecksum) }}
+{{- fail (printf "\n\nThe rules in the cluster were edited outside Helm or outlived an uninstall, and this would replace them. To keep them, pass them to Helm:\n\n  kubectl -n %s get configmap jobpack-rules -o jsonpath='{.data.rules\\.yaml}' > live-rules.yaml\n\nTo replace them, add --set discardEditedRules=edit-%s --take-ownership (and with Helm 4, --force-conflicts)." $.Release.Namespace $liveChecksum) }}
 {{- end }}
 apiVersion: v1
 kind: ConfigMap

@@ -15,8 +15,6 @@ annotations:
 admissionReviewVersions: [v1]
 sideEffects: None
 failurePolicy: Ignore
-# KubeSpawner gives a pod's creation 3 s, so even a hung webhook must be given up on before that.
-timeoutSeconds: 2
 clientConfig:
   service: {name: jobpack, namespace: {{ quote (first .).Release.Namespace }}, port: 10250, path: {{ last . }}}
   {{- with (first .).Values.tls.caBundle }}
@@ -27,6 +25,8 @@ clientConfig:
 {{/* A webhook for new pods. Takes (list $ expression), which selects by the opt-in label. */}}
 {{- define "jobpack.registration.pods" -}}
 {{ include "jobpack.registration.call" (list (first .) "/mutate") }}
+# KubeSpawner gives a pod's creation 3 s, so even a hung webhook must be given up on before that.
+timeoutSeconds: 2
 reinvocationPolicy: IfNeeded
 rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}

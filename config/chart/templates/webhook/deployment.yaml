@@ -25,7 +25,7 @@ spec:
       terminationGracePeriodSeconds: 15
       containers:
         - name: webhook
-          image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "jobpack.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
@@ -45,6 +45,8 @@ spec:
             - {name: metrics, containerPort: {{ $ports.metrics }}}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
+            # Time to start and then see the Lease renewed: until then, its jobs would not be packed.
+            initialDelaySeconds: 5
             periodSeconds: 2
             timeoutSeconds: 2
           # On the plain port: a replica that is waiting for its certificate gains nothing by a restart.

@@ -28,6 +28,8 @@ metadata:
 webhooks:
   - name: rules.jobpack.io
     {{- include "jobpack.registration.call" (list . "/validate") | nindent 4 }}
+    # A mebibyte of rules takes seconds to check.
+    timeoutSeconds: 10
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
