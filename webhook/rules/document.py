@@ -160,7 +160,8 @@ def _compose(text: bytes | str) -> list[yaml.Node]:
 
 
 def _as_yaml_escape(match: re.Match[bytes]) -> bytes:
-    return b"\\U%08x" % ord(json.loads(b'"%s"' % match[0]))
+    character = json.loads(b'"%s"' % match[0])
+    return match[0] if character == "\\" else b"\\U%08x" % ord(character)
 
 
 def _is_null(node: yaml.Node) -> bool:
