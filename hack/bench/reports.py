@@ -30,7 +30,7 @@ MAX_SECONDS, MAX_MIB = 10, 300
 COMMANDS = {
     "doctor": (["doctor"], "No problems"),
     "nodes": (["nodes"], "{pods:,} pods."),
-    "drift": (["drift"], "none of {pods:,}"),
+    "drift": (["drift"], "Out of date: 0 of {pods:,}"),
     "drift --rules": (
         ["drift", f"--rules={ROOT}/config/examples/gitlab-dedicated-pool.yaml"],
         "{pods:,} of {pods:,}",
