@@ -1,14 +1,13 @@
 """The whole product on a local control plane: `make demo`."""
 
-import json
 from collections import Counter
 
 import click
 
-from hack import ROOT
 from hack.api import Api
 from hack.control_plane import ControlPlane
 from hack.install import Install
+from hack.samples import sample_pod
 from hack.scenes import Stage, plain_nodes
 from webhook.cli.output import print_diff
 from webhook.kube import Json
@@ -44,7 +43,7 @@ def _show_change(api: Api, title: str, sample: str, namespace: str) -> None:
             "spec": {k: v for k, v in pod["spec"].items() if k not in random},
         }
 
-    pod = json.loads((ROOT / "tests" / "data" / "pods" / f"{sample}.json").read_text())
+    pod = sample_pod(sample)
     without_us = api.create_pod("elsewhere", pod, dry_run=True)
     response = api.request(
         "POST",

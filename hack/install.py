@@ -122,7 +122,7 @@ class Install:
 
     def _as_deployed(self, name: str) -> tuple[list[str], Path]:
         """A Deployment's arguments with its volumes written out, and its account's kubeconfig."""
-        deployment = self.api.get(f"/apis/apps/v1/namespaces/{NAME}/deployments/{name}")
+        deployment = self.api.get(f"{paths.deployments(NAME)}/{name}")
         spec = deployment["spec"]["template"]["spec"]
         (container,) = spec["containers"]
         volumes = {volume["name"]: volume for volume in spec["volumes"]}

@@ -8,13 +8,13 @@ from typing import Any
 
 from hack.api import Api
 from hack.process import wait_for
+from webhook.cluster import paths
 from webhook.kube import Json
 from webhook.kube.node_affinity import PREFERRED
 from webhook.names import ENABLED_LABEL
 
 ZONE = "topology.kubernetes.io/zone"
 JOB_LABEL = {"job.runner.gitlab.com/pod": "scene"}
-_NODES = "/api/v1/nodes"
 
 
 class Stage:
@@ -59,7 +59,7 @@ class Stage:
     def clear(self) -> None:
         for kind in ("pods", "services"):
             self.api.delete(f"/api/v1/namespaces/{self.namespace}/{kind}")
-        self.api.delete(_NODES)
+        self.api.delete(paths.NODES)
 
 
 def plain_nodes(count: int) -> dict[str, Json]:

@@ -1,25 +1,16 @@
 """Pods, reviews and rules for tests."""
 
 import json
-from pathlib import Path
 
 from click.testing import CliRunner
 
+from hack.samples import DATA
 from webhook.cli.main import main
 from webhook.rules.load import load_rules
 
-DATA = Path(__file__).parent / "data"
 POD_NAMES = sorted(path.stem for path in (DATA / "pods").glob("*.json"))
 HEADER = "apiVersion: jobpack.io/v1alpha1\nkind: Rules\n"
 EVERY_POD = {"namespaces": ["*"]}
-
-
-def sample_pod(name):
-    return json.loads((DATA / "pods" / f"{name}.json").read_text())
-
-
-def sample_review(name="gitlab-job-v18"):
-    return json.loads((DATA / "reviews" / f"{name}.json").read_text())
 
 
 def job(labels=(), annotations=(), **spec):

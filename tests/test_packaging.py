@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from hack import ROOT, pins
 from hack.api import loopback_session
 from hack.process import Process
-from tests.samples import sample_review
+from hack.samples import sample_review
 
 
 def python(*arguments):

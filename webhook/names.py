@@ -15,3 +15,8 @@ PROBE_REPLY = "answered the probe"
 RULES_CONFIG_MAP = "jobpack-rules"
 RULES_KEY = "rules.yaml"
 CA_SECRET = "jobpack-ca"
+
+
+def service_host(namespace: str) -> str:
+    """The name that the API server looks for in the webhook's certificate."""
+    return f"{NAME}.{namespace}.svc"

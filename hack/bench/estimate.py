@@ -2,15 +2,13 @@
 
 import itertools
 import json
-import os
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from subprocess import PIPE, Popen
 
+from hack.bench.command import run_measured
 from webhook.estimate.model import Row
 from webhook.estimate.sample import sample
 
@@ -47,16 +45,12 @@ def _date(seconds: float) -> datetime:
 
 def measure(history: Path, jobs: int) -> tuple[float, float, float, int]:
     """Seconds, CPU seconds, peak MiB, and the peak nodes of the replay."""
-    command = [sys.executable, "-m", "webhook", "estimate", str(history), "--output=json"]
-    began = time.monotonic()
-    with Popen([*command, "--node=cpu=16,memory=64Gi"], stdout=PIPE) as process:
-        assert process.stdout
-        report = json.load(process.stdout)
-        _, _, usage = os.wait4(process.pid, 0)
-    seconds, cpu = time.monotonic() - began, usage.ru_utime + usage.ru_stime
+    options = ["--output=json", "--node=cpu=16,memory=64Gi"]
+    output, figures = run_measured("estimate", str(history), *options)
+    report = json.loads(output)
     if report["jobs"] != jobs:
         sys.exit(f"Only {report['jobs']:,} of {jobs:,} jobs were replayed.")
-    return seconds, cpu, usage.ru_maxrss / 1024, report["peakNodes"]["default"]
+    return *figures, report["peakNodes"]["default"]
 
 
 def main() -> None:

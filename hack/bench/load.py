@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from hack import ROOT, binaries
-from webhook.kube import Json
+from hack import binaries
+from hack.samples import sample_review
 
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 _NUMBER = "@" * 8
@@ -19,13 +19,9 @@ class Result(NamedTuple):
     lost: int  # Failed, unpatched, or slower than the API server's 2 s.
 
 
-def review(name: str) -> Json:
-    return dict(json.loads((ROOT / "tests" / "data" / "reviews" / f"{name}.json").read_text()))
-
-
 class Load:
     def __init__(self, name: str, directory: Path) -> None:
-        body = review(name)
+        body = sample_review(name)
         metadata = body["request"]["object"]["metadata"]
         metadata["name"] = body["request"]["name"] = metadata["name"][:-8] + _NUMBER
         metadata["labels"]["job.runner.gitlab.com/pod"] += _NUMBER

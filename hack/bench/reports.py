@@ -1,21 +1,18 @@
 """Times doctor, nodes and drift, from start to exit, on a real control plane that grows."""
 
-import json
-import os
 import random
 import statistics
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from subprocess import PIPE, Popen
 
 from hack import ROOT
 from hack.api import Api
+from hack.bench.command import run_measured
 from hack.control_plane import ControlPlane
 from hack.install import Install
+from hack.samples import sample_pod
 from webhook.cluster import paths
-from webhook.kube import Json
 from webhook.names import ENABLED_LABEL
 
 NODE_COUNTS = (50, 250, 500)
@@ -38,16 +35,12 @@ COMMANDS = {
 }
 
 
-def _sample(name: str) -> Json:
-    return dict(json.loads((ROOT / "tests" / "data" / "pods" / f"{name}.json").read_text()))
-
-
 def add_node_with_jobs(api: Api, number: int) -> None:
     """The jobs pass the webhook, and are bound here: a scheduler would take minutes."""
     node, sizes = f"node-{number}", random.Random(number)
     api.add_node(node, labels=NODE_LABELS)
     for slot in range(PODS_A_NODE):
-        pod = _sample("gitlab-job-v18" if slot else "gitlab-job-large")
+        pod = sample_pod("gitlab-job-v18" if slot else "gitlab-job-large")
         name = pod["metadata"]["name"] = f"job-{number}-{slot}"
         pod["spec"]["schedulerName"] = "bench"
         for container in pod["spec"]["containers"] + pod["spec"]["initContainers"]:
@@ -65,16 +58,10 @@ def add_node_with_jobs(api: Api, number: int) -> None:
 
 
 def measure(arguments: list[str], kubeconfig: Path, proof: str) -> tuple[float, float, float]:
-    """Seconds on the clock, the command's own CPU seconds, and its peak MiB."""
-    command = [sys.executable, "-m", "webhook", *arguments, f"--kubeconfig={kubeconfig}"]
-    began = time.monotonic()
-    with Popen(command, stdout=PIPE, text=True) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, _, usage = os.wait4(process.pid, 0)
+    output, figures = run_measured(*arguments, f"--kubeconfig={kubeconfig}")
     if proof not in output:
         sys.exit(f"{arguments[0]} did not say {proof!r}:\n{output[-2000:]}")
-    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return figures
 
 
 def main() -> None:

@@ -21,6 +21,7 @@ from hack.control_plane import ControlPlane
 from hack.install import Install
 from webhook.cli.estimate import size
 from webhook.cli.output import CouldNotRun
+from webhook.cluster import paths
 from webhook.estimate.history import read_history
 from webhook.estimate.model import Assumptions, CannotEstimate, Job, Size
 from webhook.estimate.replay import Replay
@@ -31,7 +32,6 @@ from webhook.kube.pod import DEFAULT_SCHEDULER
 from webhook.names import COMPANION, ENABLED_LABEL
 
 TOLERANCE = 0.05
-_NODES = "/api/v1/nodes"
 _SCHEDULERS = {"default": DEFAULT_SCHEDULER, "binpack": COMPANION}
 _SOFT_TAINT = {"key": "DeletionCandidateOfClusterAutoscaler", "effect": "PreferNoSchedule"}
 _MARKER = "marker"
@@ -49,7 +49,7 @@ class RealScheduler(Scheduler):
         self.agreed = 0  # Choices that the model could have made.
         self._api, self._profile = api, profile
         self._namespace = f"jobs-{profile}"
-        self._pods_path = f"/api/v1/namespaces/{self._namespace}/pods"
+        self._pods_path = paths.pods(self._namespace)
         self._numbers = map(str, itertools.count())
         self._names: dict[Node, str] = {}
         self._running: dict[tuple[Node, Size], list[str]] = {}
@@ -64,7 +64,7 @@ class RealScheduler(Scheduler):
 
     def close(self) -> None:
         self._watch.close()
-        self._api.delete(_NODES)
+        self._api.delete(paths.NODES)
 
     def add(self, node: Node) -> None:
         super().add(node)
@@ -74,13 +74,13 @@ class RealScheduler(Scheduler):
 
     def remove(self, node: Node) -> None:
         super().remove(node)
-        self._api.delete(f"{_NODES}/{self._names.pop(node)}")
+        self._api.delete(f"{paths.NODES}/{self._names.pop(node)}")
         self._changed = True
 
     def taint(self, node: Node, tainted: bool) -> None:
         super().taint(node, tainted)
         taints = [_SOFT_TAINT] if tainted else None
-        self._api.patch(f"{_NODES}/{self._names[node]}", {"spec": {"taints": taints}})
+        self._api.patch(f"{paths.NODES}/{self._names[node]}", {"spec": {"taints": taints}})
         self._changed = True
 
     def choose(self, job: Job) -> Node | None:
@@ -109,7 +109,7 @@ class RealScheduler(Scheduler):
         The round trip also gives it time to forget the pods that were deleted.
         """
         label = {_MARKER: next(self._numbers)}
-        self._api.patch(f"{_NODES}/{_MARKER}", {"metadata": {"labels": label}})
+        self._api.patch(f"{paths.NODES}/{_MARKER}", {"metadata": {"labels": label}})
         tolerations = [{"key": _MARKER, "operator": "Exists"}]
         for _ in range(1000):
             pod, bound_to = self._submit(Size(1, 1), nodeSelector=label, tolerations=tolerations)

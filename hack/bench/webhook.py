@@ -12,10 +12,11 @@ from pathlib import Path
 from statistics import median
 
 from hack.bench import rivals
-from hack.bench.load import SERVER_CORE, Load, review
+from hack.bench.load import SERVER_CORE, Load
 from hack.control_plane import ControlPlane
 from hack.install import Install, Replica
 from hack.process import wait_for
+from hack.samples import sample_review
 from webhook.cluster import paths
 from webhook.kube import Json
 from webhook.names import ENABLED_LABEL, NAME
@@ -35,7 +36,7 @@ def on_the_server_core() -> Iterator[None]:
 
 
 def pod_of(name: str, namespace: str) -> Json:
-    pod: Json = review(name)["request"]["object"]
+    pod: Json = sample_review(name)["request"]["object"]
     metadata = {key: pod["metadata"][key] for key in ("labels", "annotations")}
     return pod | {"metadata": {"generateName": "job-", "namespace": namespace, **metadata}}
 

@@ -4,7 +4,8 @@ import json
 import jsonpatch
 import pytest
 
-from tests.samples import POD_NAMES, rules_of, sample_pod, sample_review
+from hack.samples import sample_pod, sample_review
+from tests.samples import POD_NAMES, rules_of
 from webhook.admission.pods import review_pod
 from webhook.admission.review import Malformed
 from webhook.placement.decide import Companion, decide

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.samples import rules_text, sample_review
+from hack.samples import sample_review
+from tests.samples import rules_text
 from webhook.admission.rules_edit import review_rules_edit
 
 GOOD, BAD = rules_text({"presets": ["binpack"]}), rules_text({"presets": ["binpak"]})

@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hack.install import Install
+from hack.samples import DATA, sample_pod
 from tests.chart.settings_generator import random_settings
-from tests.samples import DATA, POD_NAMES, job, rules_text, sample_pod
+from tests.samples import POD_NAMES, job, rules_text
 from webhook.names import ENABLED_LABEL, RULES_ANNOTATION, SKIP_LABEL
 from webhook.rules.builtin import PRESETS, SHIPPED_RULES, WORKLOADS
 from webhook.rules.document import BadFile

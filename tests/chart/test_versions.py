@@ -4,7 +4,7 @@ from hack import binaries
 from hack.control_plane import ControlPlane
 from hack.install import Install
 from hack.process import wait_for
-from tests.samples import sample_pod
+from hack.samples import sample_pod
 from webhook.names import COMPANION, ENABLED_LABEL
 
 

@@ -321,14 +321,19 @@ def test_the_operators_certificate_must_name_the_service_and_be_from_the_bundles
 
 def test_the_operators_certificate_is_reported_two_weeks_ahead(install, findings, customised):
     now = datetime.now(UTC)
-    brief = new_ca(now, timedelta(days=13)).certificate
-    with serving(install, brief):
+    brief = new_ca(now, timedelta(days=13))
+    bundle = b64encode(brief.certificate + new_ca(now, timedelta(days=90)).certificate).decode()
+    pointer = "/webhooks/0/clientConfig/caBundle"
+    with (
+        serving(install, new_leaf(brief, [HOST], now).certificate),
+        replaced(install.api, MUTATING, pointer, bundle),
+        replaced(install.api, MUTATING, pointer.replace("0", "1"), bundle),
+        replaced(install.api, f"{paths.VALIDATING}/jobpack", pointer, bundle),
+    ):
         assert "The certificate in the Secret own expires" in findings("certificate")
         injected = {"cert-manager.io/inject-ca-from": "jobpack/own"}
         with replaced(install.api, MUTATING, "/metadata/annotations", injected):
-            assert "expires" not in findings("certificate"), (
-                "cert-manager's may well be short-lived"
-            )
+            assert not findings("certificate"), "cert-manager's may well be short-lived"
 
 
 def test_the_operators_secret_must_be_there_and_be_readable(install, findings, customised, reader):

@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from hack import ROOT
-from tests.samples import DATA, job, jobpack, rules_text, sample_pod
+from hack.samples import DATA, sample_pod
+from tests.samples import job, jobpack, rules_text
 from webhook.kube.node_affinity import REQUIRED
 from webhook.rules.builtin import PRESETS
 from webhook.rules.load import built_in_preset, load_rules

@@ -5,7 +5,8 @@ import copy
 import jsonpatch
 import pytest
 
-from tests.samples import job, rules_of, sample_pod
+from hack.samples import sample_pod
+from tests.samples import job, rules_of
 from webhook.kube.node_affinity import PREFERRED, REQUIRED
 from webhook.kube.tolerations import API_SERVER_DEFAULTS
 from webhook.names import COMPANION, HASH_ANNOTATION, RULES_ANNOTATION

@@ -13,7 +13,8 @@ import requests
 
 from hack.api import loopback_session
 from hack.process import Process, free_port, wait_for
-from tests.samples import jobpack, rules_text, sample_review
+from hack.samples import sample_review
+from tests.samples import jobpack, rules_text
 
 SERVE = [sys.executable, "-m", "webhook", "serve"]
 

@@ -10,7 +10,7 @@ from webhook.cluster import paths
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.watch import Watch, keep_trying
 from webhook.kube import Json
-from webhook.names import CA_SECRET, NAME
+from webhook.names import CA_SECRET, NAME, service_host
 from webhook.tls import authorities, rotation
 from webhook.tls.issue import KeyPair, new_ca, new_leaf
 
@@ -71,7 +71,7 @@ class CertificateKeeper:
             case rotation.Publish():
                 self._publish(registrations, step.bundle)
             case rotation.Sign():
-                host = f"{NAME}.{self._namespace}.svc"
+                host = service_host(self._namespace)
                 self._serve(new_leaf(step.authority.key_pair(), [host], now))
                 self._leaf_issuer = step.authority.certificate
         log.info("certificates", extra={"step": type(step).__name__.lower(), "reason": step.reason})

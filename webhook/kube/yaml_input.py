@@ -15,11 +15,10 @@ class Unreadable(ValueError):
         self.line = line
 
     @classmethod
-    def because(cls, error: yaml.YAMLError, text: bytes | str) -> "Unreadable":
+    def because(cls, error: yaml.YAMLError, data: bytes) -> "Unreadable":
         if not isinstance(error, yaml.MarkedYAMLError):
             return cls(1, "is not text; save the file as UTF-8")
         message = " ".join(filter(None, [error.problem, error.context]))
-        data = text.encode() if isinstance(text, str) else text
         if "\N{NO-BREAK SPACE}".encode() in data:
             message += "; the file has no-break spaces, as pasted text can: replace them"
         elif data.lstrip().startswith(b"```"):
@@ -32,7 +31,7 @@ class Unreadable(ValueError):
         return cls(line, f"not valid YAML: {message}")
 
 
-def check_bounds(text: bytes | str) -> None:
+def check_bounds(text: bytes) -> None:
     """Refuses deep nesting and alias bombs from the event stream, which expands nothing."""
     sizes: dict[str | None, int] = {}  # by anchor
     open_collections: list[tuple[str | None, int]] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from webhook.names import RULES_CONFIG_MAP
+from webhook.names import NAME, RULES_CONFIG_MAP
 from webhook.reports import doctor_jobs, doctor_scheduler, doctor_webhook
 from webhook.reports.facts import Installation
 from webhook.reports.findings import Examination, Finding
@@ -32,7 +32,7 @@ def exit_status(findings: Iterable[Finding]) -> int:
 def _rules(install: Installation) -> tuple[Rules | None, Finding]:
     if install.rules is None:
         message = f"The ConfigMap {RULES_CONFIG_MAP} is missing."
-        fix = f"A running webhook puts it back. Read its log: {install.kubectl} logs deploy/jobpack"
+        fix = f"A running webhook puts it back. Read its log: {install.logs(NAME)}"
         return None, Finding("rules", "problem", message, fix)
     try:
         rules = config_map.load(install.rules)

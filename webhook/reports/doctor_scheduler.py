@@ -24,7 +24,7 @@ def lease(seen: Examination, rules: Rules) -> Iterator[Finding]:
             f"{install.companion} did not renew its Lease in {LEASE_WAIT_SECONDS} s. "
             "New jobs fall back to the default scheduler, and are not packed."
         )
-        fix = f"Read its log: {install.kubectl} logs deploy/{COMPANION}"
+        fix = f"Read its log: {install.logs(COMPANION)}"
         yield Finding("scheduler", "problem", message, fix)
     elif packing:
         message = "The companion scheduler is switched off, but these rules ask for it."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from webhook.kube import Json
-from webhook.names import CA_SECRET, ENABLED_LABEL, HASH_ANNOTATION, NAME
+from webhook.names import CA_SECRET, ENABLED_LABEL, HASH_ANNOTATION, NAME, service_host
 from webhook.reports.facts import Installation
 from webhook.reports.findings import Examination, Finding, Probe
 from webhook.rules.model import Rules
@@ -23,10 +23,6 @@ def _entries(seen: Examination) -> list[Json]:
 
 def _trusted(entry: Json) -> list[Authority]:
     return in_bundle(b64decode(entry["clientConfig"].get("caBundle", "")))
-
-
-def _logs(install: Installation) -> str:
-    return f"{install.kubectl} logs deploy/{NAME}"
 
 
 def registration(seen: Examination) -> list[Finding]:
@@ -50,7 +46,7 @@ def _registration_faults(seen: Examination) -> Iterator[tuple[str, str, list[str
         "Check tls.caBundle, or cert-manager's CA injector."
         if install.tls_secret
         else "A running webhook writes it. See that no GitOps tool resets it, and read the log: "
-        + _logs(install)
+        + install.logs(NAME)
     )
     if empty := [entry["name"] for entry in entries if not _trusted(entry)]:
         yield "A caBundle holds no certificate, so the webhook is not trusted.", fix, empty
@@ -81,10 +77,8 @@ def certificates(seen: Examination) -> Iterator[Finding]:
 
 def _refusals(chain: list[Authority], seen: Examination) -> Iterator[Finding]:
     install = seen.cluster.install
-    what, host = (
-        f"The certificate in the Secret {install.tls_secret}",
-        f"{NAME}.{install.namespace}.svc",
-    )
+    what = f"The certificate in the Secret {install.tls_secret}"
+    host = service_host(install.namespace)
     if not names_host(chain[0], host):
         fix = "Issue one with that subject alternative name."
         yield Finding("certificate", "problem", f"{what} does not name {host}.", fix)
@@ -101,7 +95,7 @@ def _lifetime(certificate: Authority, what: str, install: Installation, now: dat
     life, left = certificate.expires - certificate.issued, certificate.expires - now
     annotations = (install.mutating or {}).get("metadata", {}).get("annotations", {})
     if not install.tls_secret:  # It is renewed with a third left.
-        notice, fix = life / 4, f"Its renewal is overdue. Read the log: {_logs(install)}"
+        notice, fix = life / 4, f"Its renewal is overdue. Read the log: {install.logs(NAME)}"
     elif "cert-manager.io/inject-ca-from" in annotations:  # renewBefore may be well under a third.
         notice = min(_NOTICE, life / 10)
         fix = f"See why it is not renewed: {install.kubectl} describe certificate"
@@ -137,7 +131,7 @@ def _probe(probe: Probe, seen: Examination, rules: Rules | None) -> Finding:
         return Finding("webhook", "problem", message, _why_silent(install))
     if fault := _wrong_answer(probe, seen, rules):
         message = f"The webhook answered a {pod}, but {fault}."
-        return Finding("webhook", "problem", message, f"Read its log: {_logs(install)}")
+        return Finding("webhook", "problem", message, f"Read its log: {install.logs(NAME)}")
     return Finding("webhook", "ok", f"It answered a {pod}.")
 
 

@@ -25,6 +25,9 @@ class Installation:
     def kubectl(self) -> str:
         return f"kubectl -n {self.namespace}"
 
+    def logs(self, deployment: str) -> str:
+        return f"{self.kubectl} logs deploy/{deployment}"
+
     @cached_property
     def companion(self) -> str:
         containers = pod_spec(self.webhook).get("containers", ())

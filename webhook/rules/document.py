@@ -6,6 +6,7 @@ YAML's own guess would turn the label value 1.10 into 1.1.
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,8 +54,8 @@ class Document:
     def __init__(self, text: bytes | str, hint: str) -> None:
         """Takes YAML, or a ConfigMap of rules. `hint` says what to write. Raises Unreadable."""
         self.problems: list[Problem] = []
-        self._lines: dict[tuple[int, str], int] = {}  # By a mapping's id, and the key.
-        self._item_lines: dict[int, list[int]] = {}  # By a list's id.
+        # By the id of a mapping or a list, the line of each key or index.
+        self._lines: dict[int, Mapping[Any, int]] = {}
         self._first_line = 1
         roots = _compose(text)
         if embedded := [
@@ -74,12 +75,10 @@ class Document:
         """At the line of as much of the path as the file has."""
         line, value = self._root_line, self.data
         for step in path:
-            if isinstance(value, dict) and step in value:
-                line, value = self._lines[id(value), str(step)], value[step]
-            elif isinstance(value, list) and isinstance(step, int) and step < len(value):
-                line, value = self._item_lines[id(value)][step], value[step]
-            else:
+            lines = self._lines.get(id(value), {})
+            if step not in lines:
                 break
+            line, value = lines[step], value[step]
         self._report_at(line, path, message)
 
     def _report_at(self, line: int, path: Path, message: str) -> None:
@@ -115,15 +114,14 @@ class Document:
             return self._convert_mapping(node, path)
         if isinstance(node, yaml.SequenceNode):
             items = [self._convert(item, (*path, i)) for i, item in enumerate(node.value)]
-            self._item_lines[id(items)] = list(map(self._line, node.value))
+            self._lines[id(items)] = dict(enumerate(map(self._line, node.value)))
             return items
         return None if _is_null(node) else node.value
 
     def _convert_mapping(self, node: yaml.MappingNode, path: Path) -> dict[str, Any]:
-        result: dict[str, Any] = {}
-        for name, (key, value) in self._entries(node, path, depth=0).items():
-            self._lines[id(result), name] = self._line(key)
-            result[name] = self._convert(value, (*path, name))
+        entries = self._entries(node, path, depth=0).items()
+        result = {name: self._convert(value, (*path, name)) for name, (_, value) in entries}
+        self._lines[id(result)] = {name: self._line(key) for name, (key, _) in entries}
         return result
 
     def _entries(self, node: yaml.Node, path: Path, depth: int) -> dict[str, Any]:
