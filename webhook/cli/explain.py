@@ -9,7 +9,6 @@ from webhook.cli.output import CouldNotRun, print_diff, print_json, printable
 
 if TYPE_CHECKING:
     from webhook.reports.explain import Explanation
-    from webhook.rules.model import Rules
 
 
 def _label(text: str) -> tuple[str, str]:
@@ -62,7 +61,7 @@ def explain(
     if output == "text":
         for index, result in enumerate(results):
             click.echo("\n" if index else "", nl=False)
-            _print(result, rules)
+            _print(result)
         return
 
     for warning in (warning for result in results for warning in result.decision.warnings):
@@ -77,7 +76,7 @@ def explain(
         click.echo(to_yaml(resulting), nl=False)
 
 
-def _print(result: "Explanation", rules: "Rules") -> None:
+def _print(result: "Explanation") -> None:
     from webhook.kube.pod import pod_name
     from webhook.rules.model import LABELS_UNKNOWN
 
@@ -88,7 +87,7 @@ def _print(result: "Explanation", rules: "Rules") -> None:
         if "nodeName" in result.before["spec"]:
             click.echo("  For a running pod, take out its nodeName, or use jobpack drift.")
         return
-    for rule, miss in zip(rules, decision.misses, strict=True):
+    for rule, miss in result.misses.items():
         miss = f"{miss}; give them with --namespace-label" if miss == LABELS_UNKNOWN else miss
         verdict = f"no match: {miss}" if miss else "matches (audit)" if rule.audit else "matches"
         click.secho(printable(f"  rule {rule.name}: {verdict}"), dim=bool(miss))

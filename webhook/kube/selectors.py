@@ -60,7 +60,7 @@ def from_selector(selector: Json) -> list[Requirement]:
 
 
 def satisfied(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
-    # It runs for every rule on every pod, so the usual operator is spared a call.
+    # It runs for many rules on every pod, so the usual operator is spared a call.
     for each in requirements:
         value = labels.get(each.key)
         if not (value in each.values if each.operator == "In" else each.allows(value)):

@@ -15,6 +15,7 @@ from webhook.names import COMPANION, HASH_ANNOTATION, RULES_ANNOTATION, SKIP_LAB
 from webhook.placement.merge import Patch, add, default_requests, merge_map, merge_spec
 from webhook.placement.plan import Plan, plan_for
 from webhook.rules.model import LABELS_UNKNOWN, Rules, Subject
+from webhook.rules.shortlist import shortlist
 
 Outcome = Literal[
     "placed",  # The rules were applied.
@@ -49,7 +50,6 @@ class Decision:
     warnings: list[str] = field(default_factory=list)
     rules: list[str] = field(default_factory=list)  # The enforcing rules that matched.
     audited: dict[str, list[str]] = field(default_factory=dict)  # Fields that each would change.
-    misses: list[str | None] = field(default_factory=list)  # For each rule, why it did not match.
     placement_hash: str = ""
 
 
@@ -64,22 +64,18 @@ def decide(
     if reason := _reason_to_skip(pod):
         return Decision("skipped", reason)
     subject = Subject(pod, namespace, namespace_labels)
-    misses = [rule.miss(subject) if rule.exclude else rule.match.miss(subject) for rule in rules]
-    matching = [rule for rule, miss in zip(rules, misses, strict=True) if miss is None]
+    misses = {rule: rule.miss(subject) for rule in shortlist(rules, subject)}
+    matching = [rule for rule, miss in misses.items() if miss is None]
     decision = _place(pod, subject, tuple(rule for rule in matching if not rule.audit), companion)
-    decision.misses = misses
     for audit in (rule for rule in matching if rule.audit):
         enforced = tuple(rule for rule in matching if rule is audit or not rule.audit)
         fields = _differing_fields(decision.patch, _place(pod, subject, enforced, companion).patch)
         decision.audited[audit.name] = fields
         change = ", ".join(fields) or "nothing"
         decision.warnings.append(f"audit rule {audit.name} would change {change}")
-    if LABELS_UNKNOWN in misses:
-        decision.warnings += (
-            f"rule {rule.name} does not match: {miss}"
-            for rule, miss in zip(rules, misses, strict=True)
-            if miss == LABELS_UNKNOWN
-        )
+    for rule, miss in misses.items():
+        if miss == LABELS_UNKNOWN:
+            decision.warnings.append(f"rule {rule.name} does not match: {miss}")
     return decision
 
 

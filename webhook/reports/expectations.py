@@ -24,7 +24,7 @@ def failures(case: Case, pod: Json, rules: Rules) -> list[str]:
     actual = _actual(case.expect, result)
     lines = _diff(expected, {key: _as_expected(expected[key], actual[key]) for key in expected})
     lines += _node_failures(case.expect, result.after["spec"])
-    return lines and [*lines, *_notes(result, rules)]
+    return lines and [*lines, *_notes(result)]
 
 
 def _actual(expect: Expect, result: Explanation) -> Json:
@@ -128,11 +128,11 @@ def _node_failures(expect: Expect, spec: Json) -> Iterator[str]:
             yield f"! keptOff[{index}]: nothing keeps the pod off this node"
 
 
-def _notes(result: Explanation, rules: Rules) -> Iterator[str]:
+def _notes(result: Explanation) -> Iterator[str]:
     decision = result.decision
     if decision.outcome == "skipped":
         yield f"# the pod is left alone: {decision.reason}"
         return
-    for rule, miss in zip(rules, decision.misses, strict=True):
+    for rule, miss in result.misses.items():
         if miss:
             yield f"# rule {rule.name} does not match: {miss}"

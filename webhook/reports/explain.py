@@ -11,7 +11,7 @@ import jsonpatch
 from webhook.kube import Json
 from webhook.kube.manifests import to_yaml
 from webhook.placement.decide import Companion, Decision, decide
-from webhook.rules.model import Rules
+from webhook.rules.model import Rule, Rules, Subject
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Explanation:
     before: Json
     after: Json
     decision: Decision
+    misses: dict[Rule, str | None]  # Why each rule did not match. Empty for a pod left alone.
 
     def diff(self) -> list[str]:
         return diff(self.before, self.after)
@@ -36,7 +37,11 @@ def explain(
     if namespace_labels is not None:  # The API server gives every namespace this one.
         namespace_labels = {"kubernetes.io/metadata.name": namespace, **namespace_labels}
     decision = decide(pod, rules, namespace, namespace_labels, Companion())
-    return Explanation(namespace, pod, jsonpatch.apply_patch(pod, decision.patch), decision)
+    misses = {}
+    if decision.outcome != "skipped":
+        subject = Subject(pod, namespace, namespace_labels)
+        misses = {rule: rule.miss(subject) for rule in rules}
+    return Explanation(namespace, pod, jsonpatch.apply_patch(pod, decision.patch), decision, misses)
 
 
 def diff(before: Json, after: Json) -> list[str]:

@@ -41,6 +41,7 @@ class Matcher:
         self.labels = criteria.pod_selector.requirements() if criteria.pod_selector else []
         selector = criteria.namespace_selector
         self.namespace_labels = selector.requirements() if selector else []
+        self.gate = self._gate(criteria)
         annotations = (f"{key}={glob}" for key, glob in criteria.annotations.items())
         self._reasons = {
             "workloads": f"the workload is not {' or '.join(criteria.workloads or ())}",
@@ -51,6 +52,17 @@ class Matcher:
             "namespace_labels": "the namespace's labels do not meet "
             + ", ".join(map(str, self.namespace_labels)),
         }
+
+    def _gate(self, criteria: Criteria) -> tuple[str, str, set[str]]:
+        """A field and key whose value, in any pod that matches, has one of these prefixes."""
+        selected = {"labels": self.labels, "namespace_labels": self.namespace_labels}
+        for field, requirements in selected.items():
+            for key, operator, values in requirements:
+                if operator == "In":
+                    return field, key, set(values)
+        for key, glob in criteria.annotations.items():
+            return "annotations", key, {_prefix(glob)}
+        return "namespace", "", set(map(_prefix, criteria.namespaces or ["*"]))
 
     def miss(self, pod: Subject) -> str | None:
         """Why the pod does not meet the criteria, or None if it does."""
@@ -72,6 +84,10 @@ class Matcher:
             if not selectors.satisfied(self.namespace_labels, pod.namespace_labels):
                 return self._reasons["namespace_labels"]
         return None
+
+
+def _prefix(glob: str) -> str:
+    return re.split(r"[*?\[]", glob)[0]
 
 
 def _globs(globs: list[str]) -> re.Pattern[str]:
