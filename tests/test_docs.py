@@ -47,7 +47,7 @@ def test_every_link_leads_somewhere(page):
     ("page", "names"),
     [
         ("rules.md", [*PRESETS, *WORKLOADS]),
-        ("commands.md", main.commands),
+        ("commands.md", main.list_commands(None)),
         (
             "operations.md",
             [m.name for m in Metrics(State()).registry.collect() if "jobpack" in m.name],

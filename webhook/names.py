@@ -2,6 +2,7 @@
 
 NAME = "jobpack"  # The namespace by default, the Service, and both webhook configurations.
 COMPANION = "jobpack-scheduler"
+CONTROLLER = "jobpack-controller"  # Its Deployment, Service, ServiceAccount and Lease.
 
 ENABLED_LABEL = "jobpack.io/enabled"
 SKIP_LABEL = "jobpack.io/skip"
@@ -17,6 +18,6 @@ RULES_KEY = "rules.yaml"
 CA_SECRET = "jobpack-ca"
 
 
-def service_host(namespace: str) -> str:
-    """The name that the API server looks for in the webhook's certificate."""
-    return f"{NAME}.{namespace}.svc"
+def service_host(namespace: str, service: str = NAME) -> str:
+    """The name that the API server looks for in a Service's certificate."""
+    return f"{service}.{namespace}.svc"

@@ -50,6 +50,7 @@ data:
             disabled:
               - name: NodeResourcesBalancedAllocation
               - name: ImageLocality
+              - name: VolumeBinding
             # The stock order, ten times stronger: fullness decides only among equally wanted nodes.
             enabled:
               - {name: TaintToleration, weight: 30}
@@ -158,7 +159,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         # It reads its configuration only at start.
-        jobpack.io/configuration-checksum: "268d57bb20da"
+        jobpack.io/configuration-checksum: "721564c62b34"
     spec:
       serviceAccountName: jobpack-scheduler
       priorityClassName: "jobpack"

@@ -155,7 +155,7 @@ spec:
       terminationGracePeriodSeconds: 15
       containers:
         - name: webhook
-          image: "jobpack:0.1.0"
+          image: "jobpack:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve

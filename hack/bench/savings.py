@@ -19,7 +19,7 @@ from rich.progress import track
 from hack.api import Api
 from hack.control_plane import ControlPlane
 from hack.install import Install
-from webhook.cli.estimate import size
+from webhook.cli.commands.estimate import size
 from webhook.cli.output import CouldNotRun
 from webhook.cluster import paths
 from webhook.estimate.history import read_history

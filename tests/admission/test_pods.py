@@ -8,14 +8,15 @@ from hack.samples import sample_pod, sample_review
 from tests.samples import POD_NAMES, rules_of
 from webhook.admission.pods import review_pod
 from webhook.admission.review import Malformed
-from webhook.placement.decide import Companion, decide
+from webhook.placement.decide import decide
+from webhook.placement.facts import Companion, Facts
 from webhook.rules.load import shipped_rules
 
 SHIPPED = shipped_rules()
 
 
 def respond(review, rules=SHIPPED):
-    answer = review_pod(json.dumps(review).encode(), rules, {}, Companion())
+    answer = review_pod(json.dumps(review).encode(), rules, Facts())
     response = json.loads(answer.body)["response"]
     assert (response["uid"], response["allowed"]) == (review["request"]["uid"], True)
     return response
@@ -94,4 +95,4 @@ def test_a_rule_that_needs_unknown_namespace_labels_says_so():
 @pytest.mark.parametrize("body", [b"", b"[]", b"{}", b"\xff", b'{"request": {}}', b"[" * 10**5])
 def test_what_is_no_review_is_malformed(body):
     with pytest.raises(Malformed):
-        review_pod(body, SHIPPED, {}, Companion())
+        review_pod(body, SHIPPED, Facts())

@@ -15,8 +15,8 @@ from tests.chart.settings_generator import random_settings
 from tests.samples import POD_NAMES, job, rules_text
 from webhook.names import ENABLED_LABEL, RULES_ANNOTATION, SKIP_LABEL
 from webhook.rules.builtin import PRESETS, SHIPPED_RULES, WORKLOADS
-from webhook.rules.document import BadFile
 from webhook.rules.load import load_rules
+from webhook.yamlfile.document import BadFile
 
 OPTED_IN = {ENABLED_LABEL: "true"}
 WORKLOAD_OF = {

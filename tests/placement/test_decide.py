@@ -16,7 +16,7 @@ from webhook.rules.load import shipped_rules
 
 BINPACK = {"presets": ["binpack"]}
 CI = {"key": "dedicated", "operator": "Equal", "value": "ci", "effect": "NoSchedule"}
-ALIVE, DEAD = Companion(), Companion(alive=False)
+ALIVE, DEAD = Companion(), Companion(fault="scheduler-down")
 
 
 def place(pod, *rules, companion=ALIVE):
@@ -82,7 +82,7 @@ def test_which_scheduler_a_pod_gets(own, override, companion, expected):
     rule = BINPACK | {"override": override, "set": {"tolerations": [CI]}}
     after, decision = place(job(schedulerName=own), rule, companion=companion)
     assert after == job(schedulerName=expected, tolerations=[CI])
-    assert (decision.outcome == "fallback") == bool(decision.warnings) == (not companion.alive)
+    assert (decision.outcome == "fallback") == bool(decision.warnings) == bool(companion.fault)
 
 
 def test_another_schedulers_name_is_set_as_written_even_while_the_companion_is_dead():

@@ -12,7 +12,7 @@ from webhook.kube.node_affinity import PREFERRED, REQUIRED
 from webhook.kube.tolerations import API_SERVER_DEFAULTS
 from webhook.placement.decide import Companion, decide
 from webhook.rules.builtin import PRESETS
-from webhook.rules.document import BadFile
+from webhook.yamlfile.document import BadFile
 
 KEYS, VALUES = ["pool", "zone"], ["1", "2", "3"]
 NODES = [
@@ -81,7 +81,12 @@ def cases(draw):
         holder["future"] = {"field": [1]}
     written = draw(st.lists(rule, min_size=1, max_size=3))
     try:
-        return pod, written, rules_of(*written), Companion(alive=draw(st.booleans()))
+        return (
+            pod,
+            written,
+            rules_of(*written),
+            Companion(fault=draw(st.sampled_from([None, "guard-down"]))),
+        )
     except BadFile:
         assume(False)
 

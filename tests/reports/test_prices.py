@@ -1,7 +1,7 @@
 import pytest
 
 from webhook.reports.prices import load_prices, price_of
-from webhook.rules.document import BadFile
+from webhook.yamlfile.document import BadFile
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import yaml
 
 from tests.samples import HEADER, rules_text
 from webhook.rules.builtin import PRESETS
-from webhook.rules.document import BadFile
 from webhook.rules.load import load_rules
+from webhook.yamlfile.document import BadFile
 
 CLEAN = (
     HEADER

@@ -1,7 +1,6 @@
 """Answers the review of a pod. Whatever happens, the answer is yes."""
 
 import traceback
-from collections.abc import Mapping
 from pathlib import PurePath
 from typing import NamedTuple, cast
 
@@ -11,7 +10,8 @@ from webhook.admission.review import Envelope, Request, Review, allow, envelope
 from webhook.kube import Json
 from webhook.kube.pod import PlacementFields, pod_name
 from webhook.names import PROBE_ANNOTATION, PROBE_REPLY
-from webhook.placement.decide import Companion, Decision, decide
+from webhook.placement.decide import Decision, decide
+from webhook.placement.facts import Facts
 from webhook.rules.model import Rules
 
 _DECODER = msgspec.json.Decoder(Review[Request[PlacementFields]])
@@ -24,13 +24,23 @@ class Answer(NamedTuple):
     pod: str
     dry_run: bool
 
+    def log_fields(self) -> dict[str, object]:
+        """Names only, never the pod's body."""
+        decision = self.decision
+        return {
+            "namespace": self.namespace[:253],
+            "pod": self.pod[:253],
+            "outcome": decision.outcome,
+            "reason": decision.reason,
+            "rules": decision.rules,
+            "audited": decision.audited,
+            "placementHash": decision.placement_hash,
+            "warnings": decision.warnings,
+            "dryRun": self.dry_run,
+        }
 
-def review_pod(
-    body: bytes,
-    rules: Rules | None,
-    namespace_labels: Mapping[str, Mapping[str, str]],
-    companion: Companion,
-) -> Answer:
+
+def review_pod(body: bytes, rules: Rules | None, facts: Facts) -> Answer:
     """Raises Malformed, and nothing else. `rules` is None while there are no valid ones."""
     try:
         request = _DECODER.decode(body).request
@@ -40,8 +50,8 @@ def review_pod(
         elif rules is None:
             decision = _failure("there are no valid rules")
         else:
-            labels = namespace_labels.get(request.namespace)
-            decision = decide(pod, rules, request.namespace, labels, companion)
+            labels = facts.namespace_labels.get(request.namespace)
+            decision = decide(pod, rules, request.namespace, labels, facts.companion)
         if request.dry_run and pod and PROBE_ANNOTATION in pod["metadata"].get("annotations", ()):
             decision.warnings.append(PROBE_REPLY)
         reply = allow(request.uid, decision.warnings, decision.patch)

@@ -6,7 +6,7 @@ from webhook.admission.review import Request, Review, allow, refuse
 from webhook.kube import Json
 from webhook.names import RULES_CONFIG_MAP, RULES_KEY
 from webhook.rules import config_map
-from webhook.rules.document import BadFile
+from webhook.yamlfile.document import BadFile
 
 _MAX_PROBLEMS = 100
 

@@ -22,8 +22,8 @@ def read_file(path: str, limit: int) -> bytes:
 
 def read_rules(path: str | None) -> "Rules":
     """The shipped rules if there is no path."""
-    from webhook.rules.document import MAX_BYTES, BadFile
     from webhook.rules.load import load_rules, shipped_rules
+    from webhook.yamlfile.document import MAX_BYTES, BadFile
 
     try:
         return load_rules(read_file(path, MAX_BYTES), path) if path else shipped_rules()
@@ -32,7 +32,7 @@ def read_rules(path: str | None) -> "Rules":
 
 
 def read_pods(path: str) -> "list[Json]":
-    from webhook.kube.manifests import MAX_BYTES, pods_in, read_documents
+    from webhook.yamlfile.manifests import MAX_BYTES, pods_in, read_documents
 
     try:
         return pods_in(read_documents(read_file(path, MAX_BYTES)))

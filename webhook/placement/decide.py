@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from webhook.kube import Json
 from webhook.kube.pod import (
@@ -12,6 +12,7 @@ from webhook.kube.pod import (
     annotation_bytes,
 )
 from webhook.names import COMPANION, HASH_ANNOTATION, RULES_ANNOTATION, SKIP_LABEL
+from webhook.placement.facts import Companion
 from webhook.placement.merge import Patch, add, default_requests, merge_map, merge_spec
 from webhook.placement.plan import Plan, plan_for
 from webhook.rules.model import LABELS_UNKNOWN, Rules, Subject
@@ -33,13 +34,6 @@ _WEIGHTLESS = (
     "this job requests no CPU or memory, so it is spread, not packed; give it requests "
     "at its source (GitLab: cpu_request, memory_request) or with a rule's defaultRequests"
 )
-
-
-class Companion(NamedTuple):
-    """The packing scheduler. Rules call it jobpack-scheduler, whatever its name in the cluster."""
-
-    name: str = COMPANION
-    alive: bool = True
 
 
 @dataclass
@@ -103,7 +97,7 @@ def _place(pod: Json, subject: Subject, rules: Rules, companion: Companion) -> D
 
     own = spec.get("schedulerName") or DEFAULT_SCHEDULER
     scheduler = _scheduler(own, plan, companion.name)
-    if scheduler == companion.name and not companion.alive:
+    if scheduler == companion.name and companion.fault:
         scheduler = _scheduler_without(own, plan, companion.name)
         decision.outcome = "fallback"
         decision.warnings.append(f"{companion.name} is not running, so this pod is not packed")

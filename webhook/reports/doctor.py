@@ -7,8 +7,8 @@ from webhook.reports import doctor_jobs, doctor_scheduler, doctor_webhook
 from webhook.reports.facts import Installation
 from webhook.reports.findings import Examination, Finding
 from webhook.rules import config_map
-from webhook.rules.document import BadFile
 from webhook.rules.model import Rules
+from webhook.yamlfile.document import BadFile
 
 
 def diagnose(seen: Examination) -> list[Finding]:

@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import Literal
 
 from webhook.kube import Json
+from webhook.kube.fit import misfit
 from webhook.names import HASH_ANNOTATION, RULES_ANNOTATION
 from webhook.placement.decide import Decision
 from webhook.placement.merge import add
 from webhook.reports.facts import Cluster, age
-from webhook.reports.fit import misfit
 from webhook.rules.model import Rules
 
 Trigger = Literal["edit", "changed", "missed", "fallback", "node"]

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, field_validator
 
 from webhook.kube.quantity import parse_quantity
-from webhook.reports.user_file import read_mapping
-from webhook.rules.document import BadFile
-from webhook.rules.schema import LabelKey, LabelValue, Model, NamespaceName, one_of, validate
+from webhook.yamlfile.document import BadFile
+from webhook.yamlfile.schema import LabelKey, LabelValue, Model, NamespaceName, one_of, validate
+from webhook.yamlfile.user_file import read_mapping
 
 _SPEC_FIELDS = (
     "schedulerName",

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from webhook.kube import Json
-from webhook.kube.manifests import to_yaml
+from webhook.kube.fit import misfit
 from webhook.kube.pod import DEFAULT_SCHEDULER, effective_requests
 from webhook.kube.quantity import parse_quantity
 from webhook.reports.expectation_file import Case, Expect, Node
 from webhook.reports.explain import Explanation, explain
-from webhook.reports.fit import misfit
 from webhook.rules.model import Rules
+from webhook.yamlfile.manifests import to_yaml
 
 
 def failures(case: Case, pod: Json, rules: Rules) -> list[str]:

@@ -9,9 +9,10 @@ from typing import Any
 import jsonpatch
 
 from webhook.kube import Json
-from webhook.kube.manifests import to_yaml
-from webhook.placement.decide import Companion, Decision, decide
+from webhook.placement.decide import Decision, decide
+from webhook.placement.facts import Companion
 from webhook.rules.model import Rule, Rules, Subject
+from webhook.yamlfile.manifests import to_yaml
 
 
 @dataclass(frozen=True)

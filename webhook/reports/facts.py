@@ -7,7 +7,8 @@ from functools import cached_property
 
 from webhook.kube import Json, selectors
 from webhook.names import COMPANION
-from webhook.placement.decide import Companion, Decision, decide
+from webhook.placement.decide import Decision, decide
+from webhook.placement.facts import Companion
 from webhook.rules.model import Rules
 
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 import msgspec
 
 from webhook.kube import Json, selectors
+from webhook.kube.fit import misfit
 from webhook.kube.node_affinity import REQUIRED, required_terms
 from webhook.placement.meaning import meaning
-from webhook.reports.fit import misfit
 
 Amounts = Counter[str]
 Size = tuple[tuple[str, int], ...]

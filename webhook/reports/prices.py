@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from webhook.reports.user_file import read_mapping
 from webhook.rules.builtin import PRESETS
-from webhook.rules.document import BadFile, quoted
+from webhook.yamlfile.document import BadFile, quoted
+from webhook.yamlfile.user_file import read_mapping
 
 # For an hour, by instance type in lower case. TYPE/spot is for that type's spot nodes.
 Prices = Mapping[str, float]

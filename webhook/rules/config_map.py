@@ -4,9 +4,9 @@ import hashlib
 
 from webhook.kube import Json
 from webhook.names import RULES_CONFIG_MAP, RULES_KEY
-from webhook.rules.document import BadFile, Problem
 from webhook.rules.load import load_rules
 from webhook.rules.model import Rules
+from webhook.yamlfile.document import BadFile, Problem
 
 # The chart records here what it wrote, so that anyone can tell an edit made behind its back.
 _HELM_CHECKSUM = "jobpack.io/helm-checksum"

@@ -6,9 +6,9 @@ from typing import Any
 
 from webhook.kube import Json, node_affinity
 from webhook.kube.node_affinity import REQUIRED
-from webhook.rules.document import Document, Path, quoted
 from webhook.rules.model import Matcher, Rule
 from webhook.rules.workloads import SIGNATURES
+from webhook.yamlfile.document import Document, Path, quoted
 
 
 def node_constraints(

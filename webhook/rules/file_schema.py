@@ -12,9 +12,9 @@ from webhook.kube.pod import MAX_ANNOTATION_BYTES, MIRROR_ANNOTATION, annotation
 from webhook.kube.quantity import parse_quantity
 from webhook.names import HASH_ANNOTATION, RULES_ANNOTATION, SKIP_LABEL
 from webhook.rules.builtin import WORKLOADS
-from webhook.rules.document import quoted
 from webhook.rules.pod_schema import Affinity, LabelSelector, SpreadConstraint, Toleration
-from webhook.rules.schema import (
+from webhook.yamlfile.document import quoted
+from webhook.yamlfile.schema import (
     AnnotationKey,
     ExtendedResource,
     LabelKey,

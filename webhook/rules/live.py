@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Literal
 
 from webhook.rules.config_map import checksum
-from webhook.rules.document import BadFile
 from webhook.rules.model import Rules
+from webhook.yamlfile.document import BadFile
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from functools import cache
 from typing import Any
 
 from webhook.kube import Json
-from webhook.kube.yaml_input import Unreadable
 from webhook.rules import consistency
 from webhook.rules.builtin import PRESETS, SHIPPED_RULES
-from webhook.rules.document import MAX_PROBLEMS, BadFile, Document, Problem
 from webhook.rules.file_schema import RuleEntry, RulesFile, Settings
 from webhook.rules.model import Matcher, Rule, Rules
-from webhook.rules.schema import validate
+from webhook.yamlfile.bounds import Unreadable
+from webhook.yamlfile.document import MAX_PROBLEMS, BadFile, Document, Problem
+from webhook.yamlfile.schema import validate
 
 # Each rule is checked with its presets, so a large one that many rules use multiplies the work.
 _MAX_PRESET_BYTES = 4 * 2**20

@@ -12,8 +12,8 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from webhook.kube import selectors
 from webhook.kube.node_affinity import PREFERRED, REQUIRED
 from webhook.kube.tolerations import tolerates
-from webhook.rules.document import quoted
-from webhook.rules.schema import (
+from webhook.yamlfile.document import quoted
+from webhook.yamlfile.schema import (
     LabelKey,
     LabelKeyOrEmpty,
     LabelValue,

@@ -12,7 +12,7 @@ from werkzeug.routing import MapAdapter
 from webhook.admission.pods import review_pod
 from webhook.admission.review import MAX_REVIEW_BYTES, Malformed, envelope
 from webhook.admission.rules_edit import review_rules_edit
-from webhook.placement.decide import Companion
+from webhook.placement.facts import Companion, Facts
 from webhook.server import logs
 from webhook.server.metrics import Metrics
 from webhook.server.state import State
@@ -41,8 +41,10 @@ def create_app(state: State, metrics: Metrics) -> Flask:
     def mutate() -> Response:
         started = time.perf_counter()
         body = _body()
-        companion = Companion(state.scheduler_name, state.scheduler_alive())
-        answer = review_pod(body, state.rules.rules, state.namespace_labels, companion)
+        companion = Companion(
+            state.scheduler_name, None if state.scheduler_alive() else "scheduler-down"
+        )
+        answer = review_pod(body, state.rules.rules, Facts(companion, state.namespace_labels))
         metrics.record(answer.decision, time.perf_counter() - started)
         logs.write_decision(answer)
         return _Review(answer.body, content_type="application/json")

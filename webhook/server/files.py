@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from webhook.rules.document import MAX_BYTES
 from webhook.rules.load import load_rules
 from webhook.server.state import State
 from webhook.tls.issue import KeyPair
+from webhook.yamlfile.document import MAX_BYTES
 
 log = logging.getLogger(__name__)
 

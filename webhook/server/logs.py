@@ -20,20 +20,8 @@ def write(level: str, message: str, **fields: object) -> None:
 
 def write_decision(answer: Answer) -> None:
     """Names only, never the pod's body. It skips `logging`, which would triple its cost."""
-    decision = answer.decision
-    write(
-        "error" if decision.outcome == "error" else "info",
-        "decision",
-        namespace=answer.namespace[:253],
-        pod=answer.pod[:253],
-        outcome=decision.outcome,
-        reason=decision.reason,
-        rules=decision.rules,
-        audited=decision.audited,
-        placementHash=decision.placement_hash,
-        warnings=decision.warnings,
-        dryRun=answer.dry_run,
-    )
+    level = "error" if answer.decision.outcome == "error" else "info"
+    write(level, "decision", **answer.log_fields())
 
 
 class _Handler(logging.Handler):

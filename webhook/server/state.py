@@ -11,10 +11,10 @@ import gevent
 from cryptography import x509
 
 from webhook.names import COMPANION
-from webhook.rules.document import BadFile
 from webhook.rules.live import LiveRules, Load
 from webhook.rules.model import Rules
 from webhook.tls.issue import KeyPair
+from webhook.yamlfile.document import BadFile
 
 if TYPE_CHECKING:  # A standalone server does not pay for importing the kubernetes client.
     from webhook.cluster.watch import Watch

@@ -16,6 +16,7 @@ profiles:
         disabled:
           - name: NodeResourcesBalancedAllocation
           - name: ImageLocality
+          - name: VolumeBinding
         # The stock order, ten times stronger: fullness decides only among equally wanted nodes.
         enabled:
           - {name: TaintToleration, weight: 30}

@@ -127,10 +127,10 @@ def _use_cluster(
 
 def _stand_alone(state: "State", rules: Path | None) -> None:
     from webhook.rules.builtin import SHIPPED_RULES
-    from webhook.rules.document import BadFile
     from webhook.rules.load import shipped_rules
     from webhook.server.files import follow_rules
     from webhook.tls.issue import development_certificates
+    from webhook.yamlfile.document import BadFile
 
     try:
         if rules:

@@ -10,7 +10,7 @@ import yaml
 
 from webhook.kube import Json
 from webhook.kube.pod_shapes import check_shapes
-from webhook.kube.yaml_input import MAX_DEPTH, Unreadable, check_bounds
+from webhook.yamlfile.bounds import MAX_DEPTH, Unreadable, check_bounds
 
 MAX_BYTES = 16 * 2**20
 

@@ -54,7 +54,7 @@ def _test_files(path: str) -> list[str]:
 def _run(files: list[str], rules_file: str | None) -> Iterator[Result]:
     from webhook.reports.expectation_file import load_expectations
     from webhook.reports.expectations import failures
-    from webhook.rules.document import MAX_BYTES, BadFile
+    from webhook.yamlfile.document import MAX_BYTES, BadFile
 
     rules_in, pods_in = cache(read_rules), cache(read_pods)
     for file in files:
@@ -80,7 +80,7 @@ def _run(files: list[str], rules_file: str | None) -> Iterator[Result]:
 
 
 def _inline_pods(manifest: "Json") -> "list[Json]":
-    from webhook.kube.manifests import pods_in, read_documents
+    from webhook.yamlfile.manifests import pods_in, read_documents
 
     return pods_in(read_documents(json.dumps(manifest, ensure_ascii=False).encode()))
 

@@ -78,7 +78,7 @@ def drift(
 
 def _live_rules(install: "Installation") -> "Rules | None":
     from webhook.rules import config_map
-    from webhook.rules.document import BadFile
+    from webhook.yamlfile.document import BadFile
 
     try:
         return config_map.load(install.rules or {})

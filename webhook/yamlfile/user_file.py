@@ -1,7 +1,7 @@
 """Reads the other YAML that operators write as rules are read: as typed, and with line numbers."""
 
-from webhook.kube.yaml_input import Unreadable
-from webhook.rules.document import BadFile, Document, Problem
+from webhook.yamlfile.bounds import Unreadable
+from webhook.yamlfile.document import BadFile, Document, Problem
 
 
 def read_mapping(text: bytes, source: str, hint: str) -> Document:

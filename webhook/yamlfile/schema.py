@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, mod
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from webhook.rules.document import MAX_PROBLEMS, Document, Path, quoted
+from webhook.yamlfile.document import MAX_PROBLEMS, Document, Path, quoted
 
 
 @dataclass

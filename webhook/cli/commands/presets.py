@@ -10,9 +10,9 @@ from webhook.cli.output import CouldNotRun, output_option, print_json
 @output_option
 def presets(name: str | None, output: str) -> None:
     """List the built-in presets and workloads, or print one."""
-    from webhook.kube.manifests import to_yaml
     from webhook.rules.builtin import PRESETS, WORKLOADS
-    from webhook.rules.schema import require_one_of
+    from webhook.yamlfile.manifests import to_yaml
+    from webhook.yamlfile.schema import require_one_of
 
     known = PRESETS | WORKLOADS
     if name is None and output == "json":

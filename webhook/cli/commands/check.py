@@ -16,8 +16,8 @@ def check(file: str, output: str) -> None:
 
     RULES is a path, or - for standard input.
     """
-    from webhook.rules.document import MAX_BYTES, BadFile
     from webhook.rules.load import load_rules
+    from webhook.yamlfile.document import MAX_BYTES, BadFile
 
     source = "stdin" if file == "-" else file
     try:

@@ -12,8 +12,8 @@ from typing import Any
 
 import yaml
 
-from webhook.kube.yaml_input import MAX_DEPTH, Unreadable, check_bounds
 from webhook.names import RULES_KEY
+from webhook.yamlfile.bounds import MAX_DEPTH, Unreadable, check_bounds
 
 MAX_BYTES = 2**20
 MAX_PROBLEMS = 1000

@@ -86,7 +86,7 @@ def nodes(
 
 def _read_prices(path: str | None) -> dict[str, float]:
     from webhook.reports.prices import load_prices
-    from webhook.rules.document import MAX_BYTES, BadFile
+    from webhook.yamlfile.document import MAX_BYTES, BadFile
 
     try:
         return load_prices(read_file(path, MAX_BYTES), path) if path else {}

@@ -48,8 +48,8 @@ def explain(
 
     POD is a path, or - for standard input. It holds pods, lists, or anything with a pod template.
     """
-    from webhook.kube.manifests import to_yaml
     from webhook.reports import explain as report
+    from webhook.yamlfile.manifests import to_yaml
 
     rules = read_rules(rules_file)
     try:

@@ -1,0 +1,1 @@
+"""The commands: each file holds one, under the name of the file."""
