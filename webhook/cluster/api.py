@@ -1,57 +1,101 @@
-"""The API server, on plain dicts.
+"""Calls to the API server, on plain dicts.
 
-The client's typed models are left out: they drop unknown fields, and cost up to 70 MiB.
+A `shape` is the type to decode into, such as `kube.objects.Pod`. Fields that it does not name are
+skipped, so read an object without a shape if you will write it back whole. The client's own typed
+models are not used: they drop unknown fields too, and cost up to 70 MiB.
 """
 
-import logging
-import os
+import copy
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from pathlib import Path
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 import msgspec
 import urllib3
-import yaml
-from kubernetes import client, config
+from kubernetes import client
+from typing_extensions import TypeVar
 
+from webhook.cluster import credentials
+from webhook.cluster.errors import ClusterError
 from webhook.kube import Json
+
+__all__ = ["Api", "ClusterError", "Event", "Page", "Watch"]
 
 _PAGE_SIZE = 500
 _CONNECT_SECONDS = 5
 _READ_SECONDS = 15
 # A watch is ended this often, so that a silent connection is noticed within a minute.
 _WATCH_SECONDS = 30
+# How long a call waits in all for a server that keeps answering with Retry-After.
+_THROTTLED_SECONDS = 30
+_POOLED_CONNECTIONS = 32  # Each watch holds one.
 
-T = TypeVar("T")
+T = TypeVar("T", default=Json)
+_WHOLE: Any = Json
+Body = Mapping[str, object]
 
 
-class _Page(TypedDict, Generic[T]):
-    metadata: Json
-    items: list[T]
+class _ListMetadata(msgspec.Struct, rename={"version": "resourceVersion", "next": "continue"}):
+    version: str = ""
+    next: str = ""
+
+
+class Page(msgspec.Struct):
+    """A part of a list, whose items are not decoded yet."""
+
+    metadata: _ListMetadata
+    items: list[msgspec.Raw] | None
+
+
+class Event(msgspec.Struct):
+    type: str  # ADDED, MODIFIED, DELETED or BOOKMARK.
+    object: msgspec.Raw
+
+
+class _Status(TypedDict, total=False):
+    message: str
+    code: int
 
 
 class _Version(TypedDict):
     gitVersion: str
 
 
-class ClusterError(Exception):
-    """One line for an operator. `status` is the HTTP status, or 0 if there was no answer."""
+class Watch:
+    """An open watch. Iterating gives its events, until the server ends it."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
-        super().__init__(" ".join(message.split()))
-        self.status = status
-        self.warnings: list[str] = []  # Admission's, which come with a refusal too.
+    def __init__(self, response: urllib3.HTTPResponse) -> None:
+        self._response = response
+
+    def __iter__(self) -> Iterator[Event]:
+        for line in self._response:
+            event = msgspec.json.decode(line, type=Event)
+            if event.type == "ERROR":
+                status = msgspec.json.decode(event.object, type=_Status)
+                raise ClusterError(status.get("message", "the watch failed"), status.get("code", 0))
+            yield event
+
+    def interrupt(self) -> None:
+        """Ends the iteration from another thread."""
+        with suppress(ValueError, RuntimeError, OSError):  # It has ended already.
+            self._response.shutdown()
 
 
 class Api:
     def __init__(self, configuration: Any) -> None:
-        configuration.retries = False  # Callers know better whether to wait.
+        configuration.retries = False  # Callers know better whether to try again.
+        configuration.connection_pool_maxsize = _POOLED_CONNECTIONS
         self.host: str = configuration.host
-        self._client = client.ApiClient(configuration)
+        self._timeout: tuple[float, float] = (_CONNECT_SECONDS, _READ_SECONDS)
+        self._throttled_seconds: float = _THROTTLED_SECONDS
+        try:
+            self._client = client.ApiClient(configuration)
+        except ValueError:  # The message would quote the proxy's password.
+            raise ClusterError("cannot use the proxy: give an http, https or socks5 URL") from None
         if configuration.verify_ssl and configuration.ssl_ca_cert:
             # Python 3.13 verifies strictly, and refuses the CAs of older EKS and GKE clusters.
             context = urllib3.util.create_urllib3_context()
@@ -61,44 +105,30 @@ class Api:
     @classmethod
     def from_kubeconfig(cls, path: str | None = None, context: str | None = None) -> "Api":
         """With no path it reads $KUBECONFIG, or else ~/.kube/config."""
-        configuration = client.Configuration()
-        try:
-            files = _kubeconfig_files(path)
-            with _logged_errors_raised():
-                config.load_kube_config(
-                    os.pathsep.join(map(str, files)),
-                    context or next(filter(None, files.values()), None),
-                    configuration,
-                    persist_config=False,
-                )
-        except yaml.YAMLError:  # Its message quotes the file, which holds credentials.
-            raise ClusterError("cannot use the kubeconfig: it is not valid YAML") from None
-        except (config.ConfigException, OSError, ValueError) as error:
-            raise ClusterError(f"cannot use the kubeconfig: {error}") from None
-        except (TypeError, AttributeError, KeyError):
-            raise ClusterError("cannot use the kubeconfig: it is not shaped like one") from None
-        return cls(configuration)
+        return cls(credentials.from_kubeconfig(path, context))
 
     @classmethod
     def in_cluster(cls) -> "Api":
-        configuration = client.Configuration()
-        try:
-            config.load_incluster_config(configuration)
-        except config.ConfigException as error:
-            raise ClusterError(f"not running in a cluster: {error}") from None
-        return cls(configuration)
+        return cls(credentials.of_this_pod())
+
+    def within(self, seconds: float) -> "Api":
+        """The same connections, for calls that should fail after this long rather than wait."""
+        hurried = copy.copy(self)
+        hurried._timeout, hurried._throttled_seconds = (seconds, seconds), seconds
+        return hurried
 
     def version_and_time(self) -> tuple[str, datetime]:
-        """The API server's own clock is the one to hold against the timestamps that it wrote."""
-        with self._open("GET", "/version", {}, None, _READ_SECONDS) as response:
+        """Compare the API server's timestamps with this time, as our own clock may differ."""
+        with self._open("GET", "/version") as response:
             version = msgspec.json.decode(response.data, type=_Version)["gitVersion"]
             return version, parsedate_to_datetime(response.headers["Date"])
 
-    def get(self, path: str, *, shape: Any = Json, **query: object) -> Json:
-        """With a TypedDict as `shape`, the fields that it lacks are never decoded."""
-        return self._call("GET", path, query, shape=shape)
+    def get(self, path: str, *, shape: type[T] = _WHOLE, **query: object) -> T:
+        with self._open("GET", path, query) as response:
+            return msgspec.json.decode(response.data, type=shape)
 
-    def find(self, path: str, *, shape: Any = Json) -> Json | None:
+    def find(self, path: str, *, shape: type[T] = _WHOLE) -> T | None:
+        """None if there is no such object."""
         try:
             return self.get(path, shape=shape)
         except ClusterError as error:
@@ -106,72 +136,123 @@ class Api:
                 return None
             raise
 
-    def create(self, collection: str, body: Json, **query: object) -> Json:
-        return self._call("POST", collection, query, body)
+    def create(self, collection: str, body: Body, *, shape: type[T] = _WHOLE) -> T:
+        with self._open("POST", collection, body=body) as response:
+            return msgspec.json.decode(response.data, type=shape)
 
-    def dry_run(self, collection: str, body: Json) -> tuple[Json, list[str]]:
+    def dry_run(
+        self, collection: str, body: Body, *, shape: type[T] = _WHOLE
+    ) -> tuple[T, list[str]]:
         """The object as it would be created, and admission's warnings."""
-        with self._open("POST", collection, {"dryRun": "All"}, body, _READ_SECONDS) as response:
-            return msgspec.json.decode(response.data, type=Json), _warnings(response)
+        with self._open("POST", collection, {"dryRun": "All"}, body) as response:
+            return msgspec.json.decode(response.data, type=shape), _warnings(response)
 
-    def update(self, path: str, body: Json) -> Json:
+    def update(self, path: str, body: Body, *, shape: type[T] = _WHOLE) -> T:
         """Fails with status 409 if the object has changed since `body` was read."""
-        return self._call("PUT", path, {}, body)
+        with self._open("PUT", path, body=body) as response:
+            return msgspec.json.decode(response.data, type=shape)
 
-    def pages(self, collection: str, *, shape: Any = Json, **query: object) -> Iterator[Json]:
-        """`shape` is that of an item."""
+    def patch(self, path: str, body: Body | Sequence[Body], *, shape: type[T] = _WHOLE) -> T:
+        """A mapping is a merge patch, and a list is a JSON Patch.
+
+        A merge patch that sets metadata.resourceVersion fails with status 409 if that is outdated.
+        """
+        kind = "merge-patch+json" if isinstance(body, Mapping) else "json-patch+json"
+        with self._open("PATCH", path, body=body, kind=kind) as response:
+            return msgspec.json.decode(response.data, type=shape)
+
+    def delete(self, path: str) -> None:
+        """It is no error if the object is already gone."""
+        try:
+            with self._open("DELETE", path) as response:
+                response.drain_conn()
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+
+    def pages(self, collection: str, **query: object) -> Iterator[Page]:
         query["limit"] = _PAGE_SIZE
         while True:
-            page = self.get(collection, shape=_Page[shape], **query)
+            page = self.get(collection, shape=Page, **query)
             yield page
-            if not (token := page["metadata"].get("continue")):
+            if not page.metadata.next:
                 return
-            query["continue"] = token
+            query["continue"] = page.metadata.next
 
-    def items(self, collection: str, *, shape: Any = Json, **query: object) -> Iterator[Json]:
-        for page in self.pages(collection, shape=shape, **query):
-            yield from page["items"]
+    def items(self, collection: str, *, shape: type[T] = _WHOLE, **query: object) -> Iterator[T]:
+        """`query` takes the API's own names, such as fieldSelector. A None is left out."""
+        decoder = msgspec.json.Decoder(shape)
+        for page in self.pages(collection, **query):
+            with self._failures_translated():
+                decoded = [decoder.decode(item) for item in page.items or ()]
+            yield from decoded
 
-    def watch(self, collection: str, version: str, **query: object) -> Iterator[tuple[str, Json]]:
-        """(type, object) for each event. Fails with status 410 if `version` is too old."""
+    @contextmanager
+    def watch(self, collection: str, version: str, **query: object) -> Iterator[Watch]:
+        """Fails with status 410 if `version` is too old."""
         query |= {
             "watch": "true",
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": _WATCH_SECONDS,
         }
-        with self._open("GET", collection, query, None, _WATCH_SECONDS + _READ_SECONDS) as response:
-            for line in response:
-                event = msgspec.json.decode(line)
-                if event["type"] == "ERROR":
-                    raise ClusterError(event["object"]["message"], event["object"]["code"])
-                yield event["type"], event["object"]
-
-    def _call(
-        self, method: str, path: str, query: Json, body: Json | None = None, shape: Any = Json
-    ) -> Json:
-        with self._open(method, path, query, body, _READ_SECONDS) as response:
-            decoded: Json = msgspec.json.decode(response.data, type=shape)
-            return decoded
+        with self._open("GET", collection, query, silence=_WATCH_SECONDS) as response:
+            yield Watch(response)
 
     @contextmanager
     def _open(
-        self, method: str, path: str, query: Json, body: Json | None, seconds: float
-    ) -> Iterator[Any]:
+        self,
+        method: str,
+        path: str,
+        query: Body | None = None,
+        body: object = None,
+        kind: str = "json",
+        silence: float = 0,
+    ) -> Iterator[urllib3.HTTPResponse]:
+        """`silence` is how much longer than usual the server may take between two bytes."""
+        timeout = (self._timeout[0], self._timeout[1] + silence)
+        deadline = time.monotonic() + self._throttled_seconds
+        parameters = [(key, value) for key, value in (query or {}).items() if value is not None]
+        headers = {"Accept": "application/json", "Content-Type": f"application/{kind}"}
+        with self._failures_translated():
+            while True:
+                with self._send(method, path, parameters, headers, body, timeout) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    refusal, wait = _refusal(response), _retry_after(response)
+                if wait is None or time.monotonic() + wait > deadline:
+                    raise refusal
+                time.sleep(wait)
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        query: list[tuple[str, object]],
+        headers: dict[str, str],
+        body: object,
+        timeout: tuple[float, float],
+    ) -> Any:
+        request = self._client.param_serialize(
+            method,
+            path,
+            query_params=query,
+            header_params=headers,
+            body=body,
+            auth_settings=["BearerToken"],
+        )
         try:
-            request = self._client.param_serialize(
-                method,
-                path,
-                query_params=[(key, value) for key, value in query.items() if value is not None],
-                header_params={"Accept": "application/json", "Content-Type": "application/json"},
-                body=body,
-                auth_settings=["BearerToken"],
-            )
-            timeout = (_CONNECT_SECONDS, seconds)
-            with self._client.call_api(*request, _request_timeout=timeout).response as response:
-                if response.status >= 300:
-                    raise _refusal(response)
-                yield response
+            return self._client.call_api(*request, _request_timeout=timeout).response
+        except urllib3.exceptions.HTTPError:
+            raise
+        except ValueError:  # http.client's message would quote the token.
+            raise ClusterError("cannot use the token: it is not one line of plain text") from None
+
+    @contextmanager
+    def _failures_translated(self) -> Iterator[None]:
+        try:
+            yield
         except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
             cause = error.__cause__ or getattr(error, "reason", error)
             raise ClusterError(f"cannot reach {self.host}: {cause}") from None
@@ -181,48 +262,29 @@ class Api:
             ) from None
 
 
-def _refusal(response: Any) -> ClusterError:
-    if response.status == 401:
+def _retry_after(response: urllib3.HTTPResponse) -> int | None:
+    """With this header the server says that it did nothing, so any method may be sent again."""
+    seconds = response.headers.get("Retry-After", "1" if response.status == 429 else "")
+    if (response.status == 429 or response.status >= 500) and seconds.isdecimal():
+        return max(1, int(seconds))
+    return None
+
+
+def _refusal(response: urllib3.HTTPResponse) -> ClusterError:
+    body, status = response.data, response.status
+    if status == 401:
         return ClusterError("the API server does not accept these credentials; log in again", 401)
-    message = msgspec.json.decode(response.data, type=Json).get("message")
-    error = ClusterError(str(message or f"HTTP {response.status}"), response.status)
+    if status == 429:
+        return ClusterError("the API server is too busy (HTTP 429); try again later", 429)
+    message = f"the server answered HTTP {status}"
+    with suppress(msgspec.DecodeError):  # An API that is not installed answers in plain text.
+        message = msgspec.json.decode(body, type=_Status).get("message") or message
+    error = ClusterError(message, status)
     error.warnings = _warnings(response)
     return error
 
 
-def _warnings(response: Any) -> list[str]:
+def _warnings(response: urllib3.HTTPResponse) -> list[str]:
     """Each header reads: 299 - "text"."""
     headers = response.headers.getlist("Warning")
     return [header.partition('"')[2].removesuffix('"') for header in headers]
-
-
-def _kubeconfig_files(path: str | None) -> dict[Path, str | None]:
-    """The files that kubectl would merge, each with its current context.
-
-    The client alone would take the last file's context where kubectl takes the first's, and so
-    reach another cluster.
-    """
-    listed = path or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    files = (Path(name).expanduser() for name in listed.split(os.pathsep) if name)
-    contents = {file: yaml.safe_load(file.read_bytes()) for file in files if file.exists()}
-    if not any(contents.values()):
-        raise ValueError(f"{listed} is missing or empty; name one with --kubeconfig")
-    return {file: content.get("current-context") for file, content in contents.items() if content}
-
-
-@contextmanager
-def _logged_errors_raised() -> Iterator[None]:
-    """Where a credential plugin fails, the client only logs it, and goes on as nobody."""
-    records: list[logging.LogRecord] = []
-
-    def hold_back(record: logging.LogRecord) -> bool:
-        records.append(record)
-        return False
-
-    logging.root.addFilter(hold_back)
-    try:
-        yield
-    finally:
-        logging.root.removeFilter(hold_back)
-    if errors := [record for record in records if record.levelno >= logging.ERROR]:
-        raise ValueError(f"its credential plugin failed: {errors[0].getMessage()}")

@@ -5,6 +5,9 @@ NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 DEPLOYMENTS = "/apis/apps/v1/deployments"
 DISRUPTION_BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
+PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
+POD_METRICS = "/apis/metrics.k8s.io/v1beta1/pods"
 MUTATING = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 
@@ -27,3 +30,8 @@ def secrets(namespace: str) -> str:
 
 def leases(namespace: str) -> str:
     return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+
+
+def named(name: str) -> str:
+    """The field selector for one object. RBAC limited to that name allows such a list or watch."""
+    return f"metadata.name={name}"

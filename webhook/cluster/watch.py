@@ -2,7 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+
+import msgspec
 
 from webhook.cluster.api import Api, ClusterError
 from webhook.kube import Json
@@ -40,17 +42,22 @@ class Watch:
     def _list(self) -> str:
         listed = set()
         for page in self._api.pages(self._collection, fieldSelector=self._selector):
-            for item in page["items"]:
+            for item in map(msgspec.json.decode, page.items or ()):
                 listed.add(item["metadata"]["name"])
                 self._listener(item["metadata"]["name"], item, False)
         for name in (self._known | self._always) - listed:
             self._listener(name, None, False)
         self._known, self.synced, self.last_heard = listed, True, time.monotonic()
-        return str(page["metadata"]["resourceVersion"])
+        return page.metadata.version
+
+    def _events(self, version: str) -> Iterator[tuple[str, Json]]:
+        with self._api.watch(self._collection, version, fieldSelector=self._selector) as watch:
+            for event in watch:
+                yield event.type, msgspec.json.decode(event.object)
 
     def _watch(self, version: str) -> str:
         started = time.monotonic()
-        for kind, item in self._api.watch(self._collection, version, fieldSelector=self._selector):
+        for kind, item in self._events(version):
             version, name = item["metadata"]["resourceVersion"], item["metadata"].get("name")
             self.last_heard = time.monotonic()
             if kind == "DELETED":

@@ -1,0 +1,229 @@
+"""Keeps a copy of a collection in memory: lists it, watches it, and lists again after a failure.
+
+It uses `threading`, so it runs on threads in a command and on greenlets in a server. The client's
+own SharedInformer does not suit: it lists without pages into the typed models, calls handlers on
+the watching thread, reconnects without a pause, and has no timeout for a silent connection.
+"""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar, overload
+
+import msgspec
+
+from webhook.cluster.api import Api, ClusterError, Watch
+from webhook.cluster.retry import keep_trying
+
+log = logging.getLogger(__name__)
+
+Shape = TypeVar("Shape")
+Record = TypeVar("Record")
+
+# An API server that is shutting down ends every watch at once.
+_SHORTEST_WATCH_SECONDS = 0.5
+
+
+class Change(NamedTuple, Generic[Record]):
+    key: str
+    old: Record | None  # None for a new object. For a deleted one, its last state.
+    new: Record | None  # None if it is gone, or no longer selected.
+    # False if a list found the change, which may then be from any time since the last contact.
+    just_now: bool
+
+
+class _Identity(msgspec.Struct, rename="camel"):
+    name: str = ""  # A bookmark has none.
+    namespace: str = ""
+    resource_version: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class _Header(msgspec.Struct):
+    metadata: _Identity
+
+
+_HEADER = msgspec.json.Decoder(_Header)
+
+
+class _Listener(NamedTuple):
+    changed: Callable[[Change[Any]], object]
+    listed: Callable[[], object] | None
+    calls: "queue.Queue[Callable[[], object] | None]"  # None ends its thread.
+
+
+class Informer(Generic[Record]):
+    """Each object is decoded as `shape`. With `project`, only what that returns is kept.
+
+    A projection that returns None leaves the object out. `fields` and `labels` are selectors.
+    """
+
+    @overload
+    def __init__(
+        self,
+        api: Api,
+        collection: str,
+        shape: type[Record],
+        *,
+        fields: str | None = None,
+        labels: str | None = None,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        api: Api,
+        collection: str,
+        shape: type[Shape],
+        *,
+        fields: str | None = None,
+        labels: str | None = None,
+        project: Callable[[Shape], Record | None],
+    ) -> None: ...
+
+    def __init__(
+        self,
+        api: Api,
+        collection: str,
+        shape: type[Any],
+        *,
+        fields: str | None = None,
+        labels: str | None = None,
+        project: Callable[[Any], Record | None] | None = None,
+    ) -> None:
+        self._api, self._collection, self._project = api, collection, project
+        self._selectors = {"fieldSelector": fields, "labelSelector": labels}
+        self._decoder = msgspec.json.Decoder(shape)
+        self._records: dict[str, Record] = {}
+        self._listeners: list[_Listener] = []
+        self._synced, self._stop = threading.Event(), threading.Event()
+        self._watch: Watch | None = None
+        self.last_heard = time.monotonic()
+        self.error: ClusterError | None = None  # Why the store is not being updated, if it is not.
+
+    @property
+    def store(self) -> Mapping[str, Record]:
+        """By "namespace/name", or by name for a kind that has no namespace.
+
+        It changes as you read it, so loop over `list(store.values())`.
+        """
+        return self._records
+
+    @property
+    def synced(self) -> bool:
+        """Whether the store has held a whole list. Listeners may still be catching up."""
+        return self._synced.is_set()
+
+    def wait_until_synced(self, timeout: float | None = None) -> bool:
+        return self._synced.wait(timeout)
+
+    def listen(
+        self,
+        changed: Callable[[Change[Record]], object],
+        listed: Callable[[], object] | None = None,
+    ) -> None:
+        """Call this before `run`. `listed` is called after the changes of each whole list.
+
+        Each listener has its own queue and thread, and gets every change in order. One that is
+        slow or raises holds up neither the store nor the others.
+        """
+        self._listeners.append(_Listener(changed, listed, queue.Queue()))
+
+    def run(self) -> None:
+        """Returns only after `stop`."""
+        for listener in self._listeners:
+            threading.Thread(target=self._deliver, args=(listener,), daemon=True).start()
+        keep_trying(self._list_and_watch, f"watching {self._collection}", self._stop)
+        for listener in self._listeners:
+            listener.calls.put(None)
+
+    def start(self) -> None:
+        threading.Thread(target=self.run, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        if watch := self._watch:
+            watch.interrupt()
+
+    def _list_and_watch(self) -> None:
+        try:
+            version = self._list()
+            while not self._stop.is_set():
+                started = time.monotonic()
+                version = self._watch_from(version)
+                self._stop.wait(max(0, started + _SHORTEST_WATCH_SECONDS - time.monotonic()))
+        except ClusterError as error:
+            if error.status != 410:
+                self.error = error
+                raise
+            log.info("watch expired; listing again", extra={"collection": self._collection})
+
+    def _list(self) -> str:
+        missing, version = set(self._records), ""
+        for page in self._api.pages(self._collection, **self._selectors):
+            version = page.metadata.version
+            for item in page.items or ():
+                key = _HEADER.decode(item).metadata.key
+                missing.discard(key)
+                self._put(key, self._record(key, item), just_now=False)
+        for key in missing:
+            self._put(key, None, just_now=False)
+        self.last_heard, self.error = time.monotonic(), None
+        self._synced.set()
+        for listener in self._listeners:
+            if listener.listed:
+                listener.calls.put(listener.listed)
+        return version
+
+    def _watch_from(self, version: str) -> str:
+        with self._api.watch(self._collection, version, **self._selectors) as self._watch:
+            if self._stop.is_set():  # It came too early to interrupt this watch.
+                return version
+            for event in self._watch:
+                identity = _HEADER.decode(event.object).metadata
+                version, self.last_heard = identity.resource_version, time.monotonic()
+                if event.type == "BOOKMARK":
+                    continue
+                record = self._record(identity.key, event.object)
+                if event.type == "DELETED":
+                    self._put(identity.key, None, just_now=True, last_state=record)
+                else:
+                    self._put(identity.key, record, just_now=True)
+        self.last_heard = time.monotonic()
+        return version
+
+    def _record(self, key: str, item: msgspec.Raw) -> Record | None:
+        try:
+            decoded = self._decoder.decode(item)
+            return self._project(decoded) if self._project else decoded
+        except Exception:  # One unreadable object must not hide all the others.
+            log.exception("skipped an object", extra={"collection": self._collection, "key": key})
+            return None
+
+    def _put(
+        self, key: str, new: Record | None, just_now: bool, last_state: Record | None = None
+    ) -> None:
+        old = self._records.get(key)
+        if new is None:
+            self._records.pop(key, None)
+        else:
+            self._records[key] = new
+        if new != old:
+            change = Change(key, old if last_state is None else last_state, new, just_now)
+            for listener in self._listeners:
+                listener.calls.put(partial(listener.changed, change))
+        time.sleep(0)  # Under gevent, a long list or a busy watch would keep requests waiting.
+
+    def _deliver(self, listener: _Listener) -> None:
+        while (call := listener.calls.get()) and not self._stop.is_set():
+            try:
+                call()
+            except Exception:
+                log.exception("a listener failed", extra={"collection": self._collection})
+            time.sleep(0)
