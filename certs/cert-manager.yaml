@@ -26,6 +26,6 @@ apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata: {name: jobpack, namespace: jobpack}
 spec:
-  dnsNames: [jobpack.jobpack.svc]
+  dnsNames: [jobpack.jobpack.svc, jobpack-controller.jobpack.svc]
   secretName: jobpack-tls
   issuerRef: {name: jobpack-root}

@@ -1,9 +1,11 @@
-"""Fetches Kubernetes and other programs from conda-forge into .cache/."""
+"""Fetches Kubernetes and other programs into .cache/, from conda-forge or else from Debian."""
 
 import fcntl
 import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from hack import ROOT
@@ -11,6 +13,7 @@ from hack import ROOT
 KUBERNETES = {"1.24": "1.24.3", "1.29": "1.29.4", "1.32": "1.32.3", "1.34": "1.34.3"}
 NEWEST = "1.34"
 _TOOLS = {
+    "actionlint": "actionlint=1.7.12",
     "etcd": "etcd=3.4.16",
     "kubectl": f"kubernetes-client={KUBERNETES[NEWEST]}",
     "helm": "kubernetes-helm=4.2.0",
@@ -22,24 +25,53 @@ _TOOLS = {
 
 
 def tool(name: str) -> Path:
-    return _fetched(_TOOLS[name]) / name.removesuffix("3")
+    if name == "promtool":
+        # conda-forge's prometheus lacks it. From Debian 13 it is a package of its own.
+        return debian("promtool", "?name(^(prometheus|promtool)$)") / "usr/bin/promtool"
+    return conda(_TOOLS[name]) / "bin" / name.removesuffix("3")
 
 
 def kubernetes(program: str, version: str = NEWEST) -> Path:
-    return _fetched(f"kubernetes-server={KUBERNETES[version]}") / program
+    return conda(f"kubernetes-server={KUBERNETES[version]}") / "bin" / program
 
 
-def _fetched(package: str) -> Path:
-    prefix = ROOT / ".cache" / package.replace("=", "-")
+def conda(package: str) -> Path:
+    """The prefix that holds a conda-forge package, with its dependencies."""
+
+    def fetch(prefix: Path) -> None:
+        command = [sys.executable, "-m", "hack.binaries", package, str(prefix)]
+        subprocess.run(command, cwd=ROOT, check=True)
+
+    return cached(package.replace("=", "-"), fetch)
+
+
+def debian(name: str, *packages: str) -> Path:
+    """A folder with the files of these packages. It needs no root, and installs nothing."""
+
+    def fetch(prefix: Path) -> None:
+        with tempfile.TemporaryDirectory() as downloads:
+            (Path(downloads) / "lists/partial").mkdir(parents=True)
+            # Package lists of our own, as the machine's may be missing or stale.
+            apt = ["apt-get", "-qq", f"-oDir::State::Lists={downloads}/lists", "-oDir::Cache="]
+            subprocess.run([*apt, "update"], check=True)
+            subprocess.run([*apt, "download", *packages], cwd=downloads, check=True)
+            for archive in Path(downloads).glob("*.deb"):
+                subprocess.run(["dpkg-deb", "--extract", archive, prefix], check=True)
+
+    return cached(f"debian-{name}", fetch)
+
+
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """The folder .cache/NAME, filled on first use."""
+    prefix = ROOT / ".cache" / name
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / ".lock").open("w") as lock:  # Test processes start at the same time.
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / ".complete").exists():
-            print(f"Fetching {package} from conda-forge", file=sys.stderr)
-            command = [sys.executable, "-m", "hack.binaries", package, str(prefix)]
-            subprocess.run(command, cwd=ROOT, check=True)
+            print(f"Fetching {name}", file=sys.stderr)
+            fill(prefix)
             (prefix / ".complete").touch()
-    return prefix / "bin"
+    return prefix
 
 
 async def _install(package: str, prefix: str) -> None:

@@ -27,7 +27,8 @@ def render(*arguments: object, version: str = _VERSION) -> str:
 def generate() -> dict[str, str]:
     """Text by file name: a file for each folder of templates."""
     files: defaultdict[str, str] = defaultdict(lambda: _HEADER)
-    _, *parts = re.split(r"^---\n# Source: jobpack/templates/(\w+).*\n", render(), flags=re.M)
+    rendered = render("--no-hooks")  # kubectl would apply them like any other object.
+    _, *parts = re.split(r"^---\n# Source: jobpack/templates/(\w+).*\n", rendered, flags=re.M)
     for source, document in zip(parts[::2], parts[1::2], strict=True):
         files[f"{source}.yaml"] += f"---\n{document.strip()}\n"
     # No Namespace, or `kubectl delete -k` would take the operator's rules with it.

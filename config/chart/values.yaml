@@ -1,14 +1,25 @@
-# No image is published: build the Dockerfile, push it, and name it here.
+# `helm upgrade --reuse-values` brings only the older chart's values. So the templates treat every
+# value that 0.1.0 lacked as optional, and hold its default themselves.
+
+# Build the Dockerfile, push it, and name it here. A released chart names its own image.
 image:
   repository: jobpack
   # Empty is the chart's appVersion.
   tag: ""
+  # Pins the image, as sha256:…
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Empty leaves the ConfigMap jobpack-rules to you: jobpack creates it once, and you edit it.
-# With `--set-file rules=FILE`, Helm owns it.
-rules: ""
+global:
+  # Replaces the registry of every image, the scheduler's too.
+  imageRegistry: ""
+  # Added to imagePullSecrets.
+  imagePullSecrets: []
+
+# Unset leaves the ConfigMap jobpack-rules to you: jobpack creates it once, and you edit it.
+# Otherwise Helm owns it. Give a rules file as text (`--set-file rules=FILE`) or as YAML.
+rules:
 # Helm stops rather than overwrite rules that were edited outside it, and names the value for this.
 discardEditedRules: ""
 
@@ -16,33 +27,50 @@ discardEditedRules: ""
 # It needs Kubernetes 1.28. The label jobpack.io/enabled=false still opts a namespace out.
 namespacePrefixes: []
 
-# Of the webhook, and of the scheduler. Each replica needs a node of its own.
+# Instead of the release's namespace; it must exist. Pods in jobpack's namespace are never touched,
+# so set this in a parent chart that also installs your runners.
+namespaceOverride: ""
+
+# kubernetes, openshift (no fixed user) or gke-autopilot (no scheduler). Empty asks the cluster.
+platform: ""
+
+# On every object, and on the pods.
+commonLabels: {}
+# On every object.
+commonAnnotations: {}
+
+# From here to `webhook`, each value is for all three components, and each component can set its
+# own. A component's map is merged over the one here, and its list replaces the one here.
+
+# Of the webhook and the scheduler.
+# Each replica needs a node of its own, unless `affinity` has another podAntiAffinity.
 replicas: 2
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# One with no labelSelector gets its component's.
+topologySpreadConstraints: []
 # Empty makes a class that is scheduled before jobs, but never preempts one.
 priorityClassName: ""
+deploymentLabels: {}
+deploymentAnnotations: {}
+podLabels: {}
+podAnnotations: {}
+serviceAnnotations: {}
+serviceAccountAnnotations: {}
+# Both are merged over defaults that meet the restricted Pod Security level.
+podSecurityContext: {}
+containerSecurityContext: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+podDisruptionBudget: {enabled: true}
 
-resources:
-  requests: {cpu: 100m, memory: 128Mi}
-  limits: {memory: 512Mi}
-
-# For an API server that cannot reach pod addresses, as on EKS with an overlay network.
-hostNetwork: false
-# Used only with hostNetwork, where the kubelet has 10250.
-hostPorts: {https: 10261, metrics: 10262}
-
-tls:
-  # Of each CA that jobpack makes for itself.
-  caLifetime: 365d
-  # A kubernetes.io/tls Secret to serve instead. It needs one of the next two.
-  secretName: ""
-  # The cert-manager Certificate that writes that Secret.
-  certManagerCertificate: ""
-  # The CA behind that Secret, in PEM: `--set-file tls.caBundle=ca.crt`.
-  caBundle: ""
+# Each component also takes `resources`, and `extraArgs` such as [--v=2].
+webhook: {}
 
 scheduler:
+  # The controller runs whenever the scheduler does.
   enabled: true
   # Also the name of its Lease. Rules need no change: binpack follows it.
   name: jobpack-scheduler
@@ -55,7 +83,42 @@ scheduler:
   resources:
     requests: {cpu: 100m, memory: 512Mi}
 
-# Both need the Prometheus Operator. Metrics are served either way.
+controller:
+  # It takes bindings one at a time, so it has one replica, and no disruption budget.
+  resources:
+    requests: {cpu: 250m, memory: 192Mi}
+    limits: {memory: 1Gi}
+
+# The webhook's. `webhook.resources` is merged over them.
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+
+# For an API server that cannot reach pod addresses, as on EKS with an overlay network.
+# It moves the webhook and the controller.
+hostNetwork: false
+# Used only with hostNetwork, where the kubelet has 10250.
+hostPorts: {https: 10261, metrics: 10262, controllerHttps: 10263, controllerMetrics: 10264}
+
+tls:
+  # Of each CA that jobpack makes for itself.
+  caLifetime: 365d
+  # A kubernetes.io/tls Secret to serve instead. It needs one of the next two.
+  secretName: ""
+  # The cert-manager Certificate that writes that Secret.
+  certManagerCertificate: ""
+  # The CA behind that Secret, in PEM: `--set-file tls.caBundle=ca.crt`.
+  caBundle: ""
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. Empty is anywhere, as the API server's address differs in every cluster.
+  apiServerFrom: []
+  metricsFrom: []
+  # Egress rules. Empty allows DNS, and the API server's usual ports: 443, 6443 and 8443.
+  egress: []
+
+# These need the Prometheus Operator. Metrics are served either way.
 monitoring:
   podMonitor: false
   alerts: false

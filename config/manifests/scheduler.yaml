@@ -6,8 +6,8 @@ metadata:
   name: jobpack-scheduler
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: jobpack
 spec:
   maxUnavailable: 1
   selector:
@@ -21,8 +21,8 @@ metadata:
   name: jobpack-scheduler
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: jobpack
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -30,8 +30,8 @@ metadata:
   name: jobpack-scheduler
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: jobpack
 data:
   config.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
@@ -76,8 +76,8 @@ kind: ClusterRoleBinding
 metadata:
   name: jobpack-kube-scheduler
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: jobpack
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
 subjects:
   - {kind: ServiceAccount, name: jobpack-scheduler, namespace: "jobpack"}
@@ -87,8 +87,8 @@ kind: ClusterRoleBinding
 metadata:
   name: jobpack-volume-scheduler
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: jobpack
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
 subjects:
   - {kind: ServiceAccount, name: jobpack-scheduler, namespace: "jobpack"}
@@ -100,8 +100,8 @@ metadata:
   name: jobpack-scheduler
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: jobpack
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -112,10 +112,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: jobpack-scheduler-authentication-reader
-  namespace: kube-system
+  namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: jobpack
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -129,8 +129,8 @@ metadata:
   name: jobpack-scheduler
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: jobpack
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobpack-scheduler}
 subjects:
   - {kind: ServiceAccount, name: jobpack-scheduler, namespace: "jobpack"}
@@ -141,53 +141,58 @@ metadata:
   name: jobpack-scheduler
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: jobpack
 spec:
   replicas: 2
   selector:
     matchLabels:
-      app.kubernetes.io/name: jobpack
       app.kubernetes.io/component: scheduler
+      app.kubernetes.io/name: jobpack
   strategy:
-    # Replicas cannot share a node, so a surge would wait for a node that may never come.
+    # Its pods cannot share a node, so a surge would wait for a node that may never come.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: jobpack
         app.kubernetes.io/component: scheduler
+        app.kubernetes.io/name: jobpack
       annotations:
-        # It reads its configuration only at start.
-        jobpack.io/configuration-checksum: "721564c62b34"
+        jobpack.io/configuration-checksum: 721564c62b34
     spec:
       serviceAccountName: jobpack-scheduler
       priorityClassName: "jobpack"
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels:
-                  app.kubernetes.io/name: jobpack
-                  app.kubernetes.io/component: scheduler
-      nodeSelector:
-        kubernetes.io/os: linux
+          - labelSelector:
+              matchLabels:
+                app.kubernetes.io/component: scheduler
+                app.kubernetes.io/name: jobpack
+            topologyKey: kubernetes.io/hostname
       containers:
         - name: kube-scheduler
           image: "registry.k8s.io/kube-scheduler:v1.34.3"
-          command: [/usr/local/bin/kube-scheduler]
+          command:
+            - /usr/local/bin/kube-scheduler
+            # Its metrics then need no token, like those of the other two components.
+            - --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics
           args:
             - --config=/etc/jobpack/scheduler/config.yaml
           ports:
             - {name: https, containerPort: 10259}
+          # /readyz came with 1.31. It fails until the scheduler has read the cluster.
           readinessProbe:
-            httpGet: {scheme: HTTPS, port: https, path: /healthz}
+            httpGet: {scheme: HTTPS, port: https, path: /readyz}
+            periodSeconds: 2
             timeoutSeconds: 5
           # It fails in a leader that has stopped renewing its Lease.
           livenessProbe:
@@ -200,8 +205,10 @@ spec:
               memory: 512Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: configuration, mountPath: /etc/jobpack/scheduler, readOnly: true}
       volumes:

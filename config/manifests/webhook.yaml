@@ -6,8 +6,8 @@ metadata:
   name: jobpack
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
 spec:
   maxUnavailable: 1
   selector:
@@ -21,19 +21,25 @@ metadata:
   name: jobpack
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: jobpack
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
 rules:
   - apiGroups: [""]
     resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
     verbs: [list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -45,8 +51,8 @@ kind: ClusterRoleBinding
 metadata:
   name: jobpack
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobpack}
 subjects:
   - {kind: ServiceAccount, name: jobpack, namespace: "jobpack"}
@@ -57,21 +63,17 @@ metadata:
   name: jobpack
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
 rules:
+  # The rules and the learnt sizes. RBAC cannot limit create to a name, or anything to a prefix.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [jobpack-rules]
-    verbs: [list, watch]
+    verbs: [list, watch, create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: ["jobpack-scheduler"]
+    resourceNames: ["jobpack-scheduler", jobpack-controller]
     verbs: [list, watch]
-  # RBAC cannot limit create to a name.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -86,8 +88,8 @@ metadata:
   name: jobpack
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobpack}
 subjects:
   - {kind: ServiceAccount, name: jobpack, namespace: "jobpack"}
@@ -98,8 +100,8 @@ metadata:
   name: jobpack
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
 spec:
   selector:
     app.kubernetes.io/name: jobpack
@@ -114,49 +116,47 @@ metadata:
   name: jobpack
   namespace: "jobpack"
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
 spec:
   replicas: 2
   selector:
     matchLabels:
-      app.kubernetes.io/name: jobpack
       app.kubernetes.io/component: webhook
+      app.kubernetes.io/name: jobpack
   strategy:
-    # Replicas cannot share a node, so a surge would wait for a node that may never come.
+    # Its pods cannot share a node, so a surge would wait for a node that may never come.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: jobpack
         app.kubernetes.io/component: webhook
+        app.kubernetes.io/name: jobpack
       annotations:
-        # Or its emptyDir would keep a node up.
         cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
     spec:
       serviceAccountName: jobpack
       priorityClassName: "jobpack"
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels:
-                  app.kubernetes.io/name: jobpack
-                  app.kubernetes.io/component: webhook
-      nodeSelector:
-        kubernetes.io/os: linux
+          - labelSelector:
+              matchLabels:
+                app.kubernetes.io/component: webhook
+                app.kubernetes.io/name: jobpack
+            topologyKey: kubernetes.io/hostname
       # On SIGTERM it goes on serving for 5 s while the Service lets go of it, so there is no preStop.
       terminationGracePeriodSeconds: 15
       containers:
         - name: webhook
-          image: "jobpack:0.2.0"
-          imagePullPolicy: IfNotPresent
           args:
             - serve
             - --in-cluster
@@ -165,19 +165,22 @@ spec:
             - --metrics-listen=:9090
             - --scheduler-name=jobpack-scheduler
             - --ca-lifetime=365d
-          ports:
-            - {name: https, containerPort: 10250}
-            - {name: metrics, containerPort: 9090}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
             # Time to start and then see the Lease renewed: until then, its jobs would not be packed.
             initialDelaySeconds: 5
             periodSeconds: 2
             timeoutSeconds: 2
+          image: "jobpack:0.2.0"
+          imagePullPolicy: IfNotPresent
+          ports:
+            - {name: https, containerPort: 10250}
+            - {name: metrics, containerPort: 9090}
           # On the plain port: a replica that is waiting for its certificate gains nothing by a restart.
           livenessProbe:
             httpGet: {port: metrics, path: /metrics}
             initialDelaySeconds: 10
+            periodSeconds: 5
             timeoutSeconds: 5
           resources:
             limits:
@@ -187,8 +190,10 @@ spec:
               memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
       volumes:
@@ -201,10 +206,9 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: jobpack
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
   annotations:
-    # Or AKS rewrites the namespaceSelector, which is drift to GitOps and a conflict to Helm 4.
     admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.jobpack.io
@@ -233,10 +237,9 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: jobpack
   labels:
-    app.kubernetes.io/name: jobpack
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/name: jobpack
   annotations:
-    # Or AKS rewrites the namespaceSelector, which is drift to GitOps and a conflict to Helm 4.
     admissions.enforcer/disabled: "true"
 webhooks:
   - name: rules.jobpack.io

@@ -134,11 +134,11 @@ def test_rules_that_helm_owns_survive_an_uninstall(install, tmp_path):
     install.helm("install", f"--set-file=rules={tmp_path}/rules")
 
 
-def test_both_pods_meet_the_restricted_pod_security_level(install):
+def test_every_pod_meets_the_restricted_pod_security_level(install):
     install.helm("install")
     install.api.add_namespace("restricted", {"pod-security.kubernetes.io/enforce": "restricted"})
     deployments = install.api.get("/apis/apps/v1/namespaces/jobpack/deployments")["items"]
-    assert len(deployments) == 2
+    assert len(deployments) == 3
     for deployment in deployments:
         spec = deployment["spec"]["template"]["spec"]
         spec |= {"serviceAccountName": "default", "serviceAccount": "default"}

@@ -88,7 +88,7 @@ def test_the_cert_manager_example_and_the_chart_agree():
     documents = yaml.safe_load_all((ROOT / "certs" / "cert-manager.yaml").read_text())
     leaf = next(each for each in documents if each["metadata"]["name"] == "jobpack")
     rendered = objects("--values", ROOT / "certs" / "cert-manager-values.yaml")
-    assert leaf["spec"]["dnsNames"] == ["jobpack.jobpack.svc"]
+    assert leaf["spec"]["dnsNames"] == ["jobpack.jobpack.svc", "jobpack-controller.jobpack.svc"]
     assert pod_spec(rendered)["volumes"][1]["secret"] == {"secretName": leaf["spec"]["secretName"]}
     for kind in ("Mutating", "Validating"):
         annotations = rendered[f"{kind}WebhookConfiguration/jobpack"]["metadata"]["annotations"]

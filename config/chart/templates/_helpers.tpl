@@ -1,7 +1,7 @@
-{{/* Takes a component: webhook or scheduler. */}}
-{{- define "jobpack.labels" -}}
-app.kubernetes.io/name: jobpack
-app.kubernetes.io/component: {{ . }}
+{{/* Facts about the install, and metadata. A helper takes the root context, or a dict with it as "root". */}}
+
+{{- define "jobpack.namespace" -}}
+{{ .Values.namespaceOverride | default .Release.Namespace }}
 {{- end }}
 
 {{/* The cluster's version without a provider's suffix, such as -eks-a737599 or -gke.1038001. */}}
@@ -10,73 +10,82 @@ app.kubernetes.io/component: {{ . }}
 v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
 {{- end }}
 
+{{/* kubernetes, openshift or gke-autopilot. */}}
+{{- define "jobpack.platform" -}}
+{{- if .Values.platform }}
+  {{- .Values.platform }}
+{{- else if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+  {{- "openshift" }}
+{{- else if .Capabilities.APIVersions.Has "auto.gke.io/v1" }}
+  {{- /* GKE Standard serves that group too. Only Autopilot names every node gk3-…. */}}
+  {{- if not (hasKey .Values "_gkePlatform") }}
+    {{- $prefixes := dict }}
+    {{- range (lookup "v1" "Node" "" "").items }}
+      {{- $_ := set $prefixes (trunc 4 .metadata.name) true }}
+    {{- end }}
+    {{- /* Remembered, so that a render lists the nodes once. */}}
+    {{- $_ := set .Values "_gkePlatform" (ternary "gke-autopilot" "kubernetes" (eq (keys $prefixes | toJson) `["gk3-"]`)) }}
+  {{- end }}
+  {{- .Values._gkePlatform }}
+{{- else }}
+  {{- "kubernetes" }}
+{{- end }}
+{{- end }}
+
+{{/*
+"true" if the scheduler and the controller are installed, and otherwise empty. Autopilot packs
+nodes itself, and refuses the scheduler's RoleBinding in kube-system.
+*/}}
+{{- define "jobpack.companion" -}}
+{{- if and .Values.scheduler.enabled (ne (include "jobpack.platform" .) "gke-autopilot") }}true{{ end }}
+{{- end }}
+
+{{/* Takes root and image. Puts global.imageRegistry in place of the image's own registry. */}}
+{{- define "jobpack.inRegistry" -}}
+{{- $image := .image }}
+{{- with (.root.Values.global).imageRegistry }}
+  {{- $image = printf "%s/%s" (trimSuffix "/" .) (regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $image "") }}
+{{- end }}
+{{- $image }}
+{{- end }}
+
 {{- define "jobpack.image" -}}
-{{- if regexMatch ":[^/]*$" .Values.image.repository }}
-{{- fail "image.repository takes no tag; give that as image.tag" }}
+{{- $image := .Values.image }}
+{{- if regexMatch ":[^/]*$" $image.repository }}
+  {{- fail "image.repository takes no tag or digest; give those as image.tag and image.digest" }}
 {{- end }}
-{{- $tag := .Values.image.tag | default .Chart.AppVersion }}
+{{- $tag := $image.tag | default .Chart.AppVersion }}
 {{- /* In a values file, Helm reads 20260131 as 2.0260131e+07. */}}
-{{- .Values.image.repository }}:{{ ternary (int64 $tag) $tag (kindIs "float64" $tag) }}
+{{- if kindIs "float64" $tag }}
+  {{- $tag = int64 $tag }}
+{{- end }}
+{{- include "jobpack.inRegistry" (dict "root" . "image" $image.repository) }}:{{ $tag }}
+{{- with $image.digest }}@{{ . }}{{ end }}
 {{- end }}
 
-{{/* What both Deployments have in common. Takes (list $ component). */}}
-{{- define "jobpack.rollout" -}}
-replicas: {{ (first .).Values.replicas }}
-selector:
-  matchLabels:
-    {{- include "jobpack.labels" (last .) | nindent 4 }}
-strategy:
-  # Replicas cannot share a node, so a surge would wait for a node that may never come.
-  rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+{{/* The labels that select a component's pods. Takes its name: webhook, scheduler or controller. */}}
+{{- define "jobpack.labels" -}}
+app.kubernetes.io/name: jobpack
+app.kubernetes.io/component: {{ . }}
 {{- end }}
 
-{{/* What both pod specs have in common. Takes (list $ component). */}}
-{{- define "jobpack.podSpec" -}}
-{{- $values := (first .).Values -}}
-priorityClassName: {{ $values.priorityClassName | default "jobpack" | quote }}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
-affinity:
-  podAntiAffinity:
-    requiredDuringSchedulingIgnoredDuringExecution:
-      - topologyKey: kubernetes.io/hostname
-        labelSelector:
-          matchLabels:
-            {{- include "jobpack.labels" (last .) | nindent 12 }}
-nodeSelector:
-  {{- merge (dict) $values.nodeSelector (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
-{{- with $values.tolerations }}
-tolerations:
+{{/*
+What goes under an object's `metadata:`. Takes root and name, and any of component, labels,
+annotations, namespace (instead of ours) and clusterScoped.
+*/}}
+{{- define "jobpack.metadata" -}}
+{{- $own := dict "app.kubernetes.io/name" "jobpack" }}
+{{- with .component }}
+  {{- $own = include "jobpack.labels" . | fromYaml }}
+{{- end -}}
+name: {{ .name }}
+{{- if not .clusterScoped }}
+namespace: {{ .namespace | default (include "jobpack.namespace" .root) | quote }}
+{{- end }}
+labels:
+  {{- mergeOverwrite (dict) (.root.Values.commonLabels | default dict) (.labels | default dict) $own | toYaml | nindent 2 }}
+{{- with mergeOverwrite (dict) (.root.Values.commonAnnotations | default dict) (.annotations | default dict) }}
+annotations:
   {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- with $values.imagePullSecrets }}
-imagePullSecrets:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
-{{- end }}
-
-{{- define "jobpack.containerSecurity" -}}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
-{{- end }}
-
-{{/* Takes (list $ name component). */}}
-{{- define "jobpack.disruptionBudget" -}}
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: {{ index . 1 }}
-  namespace: {{ (first .).Release.Namespace | quote }}
-  labels:
-    {{- include "jobpack.labels" (last .) | nindent 4 }}
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels:
-      {{- include "jobpack.labels" (last .) | nindent 6 }}
 {{- end }}

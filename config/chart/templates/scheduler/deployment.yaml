@@ -1,59 +1,58 @@
-{{- if .Values.scheduler.enabled }}
+{{- if include "jobpack.companion" . }}
+{{- $scheduler := dict "root" . "component" "scheduler" "name" "jobpack-scheduler" }}
+{{- $settings := include "jobpack.settings" $scheduler | fromYaml }}
 {{- $configuration := include "jobpack.scheduler.configuration" . }}
+{{- $clusterVersion := include "jobpack.kubeVersion" . }}
+{{- $image := .Values.scheduler.image | default (print "registry.k8s.io/kube-scheduler:" $clusterVersion) }}
+{{- /* An image of your own may be a minor version behind the cluster. */}}
+{{- $version := regexFind `:v1\.[0-9]+` $image | trimPrefix ":" | default $clusterVersion }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: jobpack-scheduler
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "jobpack.labels" "scheduler" | nindent 4 }}
+  {{- include "jobpack.metadata" $scheduler | nindent 2 }}
 data:
   config.yaml: |
     {{- $configuration | nindent 4 }}
 ---
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: jobpack-scheduler
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "jobpack.labels" "scheduler" | nindent 4 }}
-spec:
-  {{- include "jobpack.rollout" (list . "scheduler") | nindent 2 }}
-  template:
-    metadata:
-      labels:
-        {{- include "jobpack.labels" "scheduler" | nindent 8 }}
-      annotations:
-        # It reads its configuration only at start.
-        jobpack.io/configuration-checksum: {{ sha256sum $configuration | trunc 12 | quote }}
-    spec:
-      serviceAccountName: jobpack-scheduler
-      {{- include "jobpack.podSpec" (list . "scheduler") | nindent 6 }}
+{{- /* It reads its configuration only at start. */}}
+{{- $restartOnChange := dict "jobpack.io/configuration-checksum" (sha256sum $configuration | trunc 12) }}
+{{ include "jobpack.deployment" (merge (dict "podAnnotations" $restartOnChange) $scheduler) }}
       containers:
         - name: kube-scheduler
-          image: {{ .Values.scheduler.image | default (print "registry.k8s.io/kube-scheduler:" (include "jobpack.kubeVersion" .)) | quote }}
-          command: [/usr/local/bin/kube-scheduler]
+          image: {{ include "jobpack.inRegistry" (dict "root" . "image" $image) | quote }}
+          command:
+            - /usr/local/bin/kube-scheduler
+            # Its metrics then need no token, like those of the other two components.
+            - --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics
           args:
             - --config=/etc/jobpack/scheduler/config.yaml
+            {{- range $settings.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           ports:
             - {name: https, containerPort: 10259}
+          # /readyz came with 1.31. It fails until the scheduler has read the cluster.
           readinessProbe:
-            httpGet: {scheme: HTTPS, port: https, path: /healthz}
+            httpGet: {scheme: HTTPS, port: https, path: {{ ternary "/readyz" "/healthz" (semverCompare ">=1.31" $version) }}}
+            periodSeconds: 2
             timeoutSeconds: 5
           # It fails in a leader that has stopped renewing its Lease.
           livenessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /healthz}
             initialDelaySeconds: 15
             timeoutSeconds: 5
-          resources:
-            {{- toYaml .Values.scheduler.resources | nindent 12 }}
-          {{- include "jobpack.containerSecurity" . | nindent 10 }}
+          {{- include "jobpack.container" $scheduler | nindent 10 }}
           volumeMounts:
             - {name: configuration, mountPath: /etc/jobpack/scheduler, readOnly: true}
+            {{- with $settings.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: configuration
           configMap: {name: jobpack-scheduler}
+        {{- with $settings.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 ---
-{{ include "jobpack.disruptionBudget" (list . "jobpack-scheduler" "scheduler") }}
+{{ include "jobpack.disruptionBudget" $scheduler }}
 {{- end }}

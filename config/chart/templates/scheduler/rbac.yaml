@@ -1,23 +1,14 @@
-{{- if .Values.scheduler.enabled }}
-{{- $namespace := quote .Release.Namespace }}
-{{- $labels := include "jobpack.labels" "scheduler" }}
-{{- $subject := printf "{kind: ServiceAccount, name: jobpack-scheduler, namespace: %s}" $namespace }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: jobpack-scheduler
-  namespace: {{ $namespace }}
-  labels:
-    {{- $labels | nindent 4 }}
+{{- if include "jobpack.companion" . }}
+{{- $scheduler := dict "root" . "component" "scheduler" "name" "jobpack-scheduler" }}
+{{- $subject := printf "{kind: ServiceAccount, name: jobpack-scheduler, namespace: %q}" (include "jobpack.namespace" .) }}
+{{ include "jobpack.serviceAccount" $scheduler }}
 {{- /* The built-in roles gain permissions with most releases. A copy would stop scheduling. */}}
 {{- range list "kube-scheduler" "volume-scheduler" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: jobpack-{{ . }}
-  labels:
-    {{- $labels | nindent 4 }}
+  {{- include "jobpack.metadata" (dict "root" $ "component" "scheduler" "name" (print "jobpack-" .) "clusterScoped" true) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:{{ . }}"}
 subjects:
   - {{ $subject }}
@@ -26,10 +17,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: jobpack-scheduler-authentication-reader
-  namespace: kube-system
-  labels:
-    {{- $labels | nindent 4 }}
+  {{- include "jobpack.metadata" (dict "root" . "component" "scheduler" "name" "jobpack-scheduler-authentication-reader" "namespace" "kube-system") | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -41,10 +29,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: jobpack-scheduler
-  namespace: {{ $namespace }}
-  labels:
-    {{- $labels | nindent 4 }}
+  {{- include "jobpack.metadata" $scheduler | nindent 2 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -54,10 +39,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: jobpack-scheduler
-  namespace: {{ $namespace }}
-  labels:
-    {{- $labels | nindent 4 }}
+  {{- include "jobpack.metadata" $scheduler | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobpack-scheduler}
 subjects:
   - {{ $subject }}

@@ -1,22 +1,21 @@
-{{- $namespace := quote .Release.Namespace }}
-{{- $labels := include "jobpack.labels" "webhook" }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: jobpack
-  namespace: {{ $namespace }}
-  labels:
-    {{- $labels | nindent 4 }}
+{{- $webhook := dict "root" . "component" "webhook" "name" "jobpack" }}
+{{- $clusterScoped := merge (dict "clusterScoped" true) $webhook }}
+{{- $subject := printf "{kind: ServiceAccount, name: jobpack, namespace: %q}" (include "jobpack.namespace" .) }}
+{{ include "jobpack.serviceAccount" $webhook }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: jobpack
-  labels:
-    {{- $labels | nindent 4 }}
+  {{- include "jobpack.metadata" $clusterScoped | nindent 2 }}
 rules:
   - apiGroups: [""]
     resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
     verbs: [list, watch]
   {{- if not .Values.tls.secretName }}
   - apiGroups: [admissionregistration.k8s.io]
@@ -28,33 +27,24 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: jobpack
-  labels:
-    {{- $labels | nindent 4 }}
+  {{- include "jobpack.metadata" $clusterScoped | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobpack}
 subjects:
-  - {kind: ServiceAccount, name: jobpack, namespace: {{ $namespace }}}
+  - {{ $subject }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: jobpack
-  namespace: {{ $namespace }}
-  labels:
-    {{- $labels | nindent 4 }}
+  {{- include "jobpack.metadata" $webhook | nindent 2 }}
 rules:
+  # The rules and the learnt sizes. RBAC cannot limit create to a name, or anything to a prefix.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [jobpack-rules]
-    verbs: [list, watch]
+    verbs: [list, watch, create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ quote .Values.scheduler.name }}]
+    resourceNames: [{{ quote .Values.scheduler.name }}, jobpack-controller]
     verbs: [list, watch]
-  # RBAC cannot limit create to a name.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create]
   {{- if not .Values.tls.secretName }}
   - apiGroups: [""]
     resources: [secrets]
@@ -68,10 +58,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: jobpack
-  namespace: {{ $namespace }}
-  labels:
-    {{- $labels | nindent 4 }}
+  {{- include "jobpack.metadata" $webhook | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobpack}
 subjects:
-  - {kind: ServiceAccount, name: jobpack, namespace: {{ $namespace }}}
+  - {{ $subject }}
