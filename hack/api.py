@@ -78,12 +78,16 @@ class Api:
         labels: dict[str, str] | None = None,
         taints: list[Json] | None = None,
         images: list[Json] | None = None,
+        resources: dict[str, str] | None = None,
+        annotations: dict[str, str] | None = None,
     ) -> None:
-        room = {"cpu": cpu, "memory": memory, "pods": "110"}
+        """`resources` adds to or replaces what is allocatable, such as GPUs or `pods`."""
+        room = {"cpu": cpu, "memory": memory, "pods": "110", **(resources or {})}
         node = {
             "metadata": {
                 "name": name,
                 "labels": {"kubernetes.io/hostname": name, **(labels or {})},
+                "annotations": annotations,
             },
             "spec": {"taints": taints},
             "status": {

@@ -108,8 +108,9 @@ class Install:
     def start_scheduler(self) -> Process:
         (argument,), kubeconfig = self._as_deployed(COMPANION)
         file = Path(argument.removeprefix("--config="))
-        connection = {"clientConnection": {"kubeconfig": str(kubeconfig)}}
-        file.write_text(json.dumps(yaml.safe_load(file.read_text()) | connection))
+        configuration = yaml.safe_load(file.read_text())
+        configuration.setdefault("clientConnection", {})["kubeconfig"] = str(kubeconfig)
+        file.write_text(json.dumps(configuration))
         command = [
             binaries.kubernetes("kube-scheduler", self.plane.version),
             argument,

@@ -1,6 +1,163 @@
 # Generated from config/chart by `make manifests`. Do not edit.
 ---
 apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: jobpack-controller
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/name: jobpack
+---
+# Outside its own namespace, the controller only reads.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobpack-controller
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/name: jobpack
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: jobpack-controller
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/name: jobpack
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobpack-controller}
+subjects:
+  - {kind: ServiceAccount, name: jobpack-controller, namespace: "jobpack"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: jobpack-controller
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/name: jobpack
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [jobpack-controller]
+    verbs: [get, list, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["jobpack-scheduler"]
+    verbs: [list, watch]
+  # RBAC cannot limit create to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  # A dry-run binding of a pod that does not exist shows whether the API server reaches the guard.
+  - apiGroups: [""]
+    resources: [pods/binding]
+    resourceNames: [jobpack-guard-probe]
+    verbs: [create]
+  # Switching off is an annotation on the companion's ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [jobpack-scheduler]
+    verbs: [get, patch]
+  # The store of learnt sizes.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      - jobpack-sizes-nodes
+      - jobpack-sizes-runs-00
+      - jobpack-sizes-learnt-00
+      - jobpack-sizes-runs-01
+      - jobpack-sizes-learnt-01
+      - jobpack-sizes-runs-02
+      - jobpack-sizes-learnt-02
+      - jobpack-sizes-runs-03
+      - jobpack-sizes-learnt-03
+      - jobpack-sizes-runs-04
+      - jobpack-sizes-learnt-04
+      - jobpack-sizes-runs-05
+      - jobpack-sizes-learnt-05
+      - jobpack-sizes-runs-06
+      - jobpack-sizes-learnt-06
+      - jobpack-sizes-runs-07
+      - jobpack-sizes-learnt-07
+      - jobpack-sizes-runs-08
+      - jobpack-sizes-learnt-08
+      - jobpack-sizes-runs-09
+      - jobpack-sizes-learnt-09
+      - jobpack-sizes-runs-10
+      - jobpack-sizes-learnt-10
+      - jobpack-sizes-runs-11
+      - jobpack-sizes-learnt-11
+      - jobpack-sizes-runs-12
+      - jobpack-sizes-learnt-12
+      - jobpack-sizes-runs-13
+      - jobpack-sizes-learnt-13
+      - jobpack-sizes-runs-14
+      - jobpack-sizes-learnt-14
+      - jobpack-sizes-runs-15
+      - jobpack-sizes-learnt-15
+      - jobpack-sizes-runs-16
+      - jobpack-sizes-learnt-16
+      - jobpack-sizes-runs-17
+      - jobpack-sizes-learnt-17
+      - jobpack-sizes-runs-18
+      - jobpack-sizes-learnt-18
+      - jobpack-sizes-runs-19
+      - jobpack-sizes-learnt-19
+      - jobpack-sizes-runs-20
+      - jobpack-sizes-learnt-20
+      - jobpack-sizes-runs-21
+      - jobpack-sizes-learnt-21
+      - jobpack-sizes-runs-22
+      - jobpack-sizes-learnt-22
+      - jobpack-sizes-runs-23
+      - jobpack-sizes-learnt-23
+      - jobpack-sizes-runs-24
+      - jobpack-sizes-learnt-24
+      - jobpack-sizes-runs-25
+      - jobpack-sizes-learnt-25
+      - jobpack-sizes-runs-26
+      - jobpack-sizes-learnt-26
+      - jobpack-sizes-runs-27
+      - jobpack-sizes-learnt-27
+      - jobpack-sizes-runs-28
+      - jobpack-sizes-learnt-28
+      - jobpack-sizes-runs-29
+      - jobpack-sizes-learnt-29
+      - jobpack-sizes-runs-30
+      - jobpack-sizes-learnt-30
+      - jobpack-sizes-runs-31
+      - jobpack-sizes-learnt-31
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [jobpack-ca]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: jobpack-controller
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/name: jobpack
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobpack-controller}
+subjects:
+  - {kind: ServiceAccount, name: jobpack-controller, namespace: "jobpack"}
+---
+apiVersion: v1
 kind: Service
 metadata:
   name: jobpack-controller

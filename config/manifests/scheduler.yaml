@@ -40,6 +40,11 @@ data:
       leaderElect: true
       resourceName: "jobpack-scheduler"
       resourceNamespace: "jobpack"
+      # New jobs fall back after 5 s without a renewal, so renew often enough to miss a few.
+      retryPeriod: 1s
+    # A new node is filled at once. The stock 50 requests a second and 10 s would leave it idle.
+    clientConnection: {qps: 300, burst: 300}
+    podMaxBackoffSeconds: 2
     # Above 100 nodes the default looks at a sample, which can miss the fullest node.
     percentageOfNodesToScore: 100
     profiles:
@@ -158,7 +163,7 @@ spec:
         app.kubernetes.io/component: scheduler
         app.kubernetes.io/name: jobpack
       annotations:
-        jobpack.io/configuration-checksum: 721564c62b34
+        jobpack.io/configuration-checksum: 6f47c037709f
     spec:
       serviceAccountName: jobpack-scheduler
       priorityClassName: "jobpack"

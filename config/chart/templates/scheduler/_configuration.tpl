@@ -5,7 +5,12 @@ kind: KubeSchedulerConfiguration
 leaderElection:
   leaderElect: true
   resourceName: {{ quote .Values.scheduler.name }}
-  resourceNamespace: {{ quote .Release.Namespace }}
+  resourceNamespace: {{ include "jobpack.namespace" . | quote }}
+  # New jobs fall back after 5 s without a renewal, so renew often enough to miss a few.
+  retryPeriod: 1s
+# A new node is filled at once. The stock 50 requests a second and 10 s would leave it idle.
+clientConnection: {qps: 300, burst: 300}
+podMaxBackoffSeconds: 2
 # Above 100 nodes the default looks at a sample, which can miss the fullest node.
 percentageOfNodesToScore: 100
 profiles:

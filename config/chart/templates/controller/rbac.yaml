@@ -1,0 +1,82 @@
+{{- if include "jobpack.companion" . }}
+{{- $namespace := include "jobpack.namespace" . | quote }}
+{{- $object := dict "root" . "component" "controller" "name" "jobpack-controller" }}
+{{- $clusterObject := merge (dict "clusterScoped" true) $object }}
+{{ include "jobpack.serviceAccount" $object }}
+---
+# Outside its own namespace, the controller only reads.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "jobpack.metadata" $clusterObject | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "jobpack.metadata" $clusterObject | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobpack-controller}
+subjects:
+  - {kind: ServiceAccount, name: jobpack-controller, namespace: {{ $namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "jobpack.metadata" $object | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [jobpack-controller]
+    verbs: [get, list, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote .Values.scheduler.name }}]
+    verbs: [list, watch]
+  # RBAC cannot limit create to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  # A dry-run binding of a pod that does not exist shows whether the API server reaches the guard.
+  - apiGroups: [""]
+    resources: [pods/binding]
+    resourceNames: [jobpack-guard-probe]
+    verbs: [create]
+  # Switching off is an annotation on the companion's ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [jobpack-scheduler]
+    verbs: [get, patch]
+  # The store of learnt sizes.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      - jobpack-sizes-nodes
+      {{- range until 32 }}
+      - {{ printf "jobpack-sizes-runs-%02d" . }}
+      - {{ printf "jobpack-sizes-learnt-%02d" . }}
+      {{- end }}
+    verbs: [get, update]
+  {{- if not .Values.tls.secretName }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [jobpack-ca]
+    verbs: [list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "jobpack.metadata" $object | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobpack-controller}
+subjects:
+  - {kind: ServiceAccount, name: jobpack-controller, namespace: {{ $namespace }}}
+{{- end }}

@@ -1,0 +1,1 @@
+"""The running controller: the guard on bindings, the companion's health, history and sizes."""
