@@ -27,7 +27,7 @@ _TOOLS = {
 def tool(name: str) -> Path:
     if name == "promtool":
         # conda-forge's prometheus lacks it. From Debian 13 it is a package of its own.
-        return debian("promtool", "?name(^(prometheus|promtool)$)") / "usr/bin/promtool"
+        return debian("promtool", "~n^prometheus$|~n^promtool$") / "usr/bin/promtool"
     return conda(_TOOLS[name]) / "bin" / name.removesuffix("3")
 
 
@@ -35,14 +35,14 @@ def kubernetes(program: str, version: str = NEWEST) -> Path:
     return conda(f"kubernetes-server={KUBERNETES[version]}") / "bin" / program
 
 
-def conda(package: str) -> Path:
-    """The prefix that holds a conda-forge package, with its dependencies."""
+def conda(*packages: str) -> Path:
+    """The prefix that holds these conda-forge packages, with their dependencies."""
 
     def fetch(prefix: Path) -> None:
-        command = [sys.executable, "-m", "hack.binaries", package, str(prefix)]
+        command = [sys.executable, "-m", "hack.binaries", str(prefix), *packages]
         subprocess.run(command, cwd=ROOT, check=True)
 
-    return cached(package.replace("=", "-"), fetch)
+    return cached("-".join(packages).replace("=", "-"), fetch)
 
 
 def debian(name: str, *packages: str) -> Path:
@@ -50,6 +50,7 @@ def debian(name: str, *packages: str) -> Path:
 
     def fetch(prefix: Path) -> None:
         with tempfile.TemporaryDirectory() as downloads:
+            Path(downloads).chmod(0o755)  # Run as root, apt downloads as another user.
             (Path(downloads) / "lists/partial").mkdir(parents=True)
             # Package lists of our own, as the machine's may be missing or stale.
             apt = ["apt-get", "-qq", f"-oDir::State::Lists={downloads}/lists", "-oDir::Cache="]
@@ -64,6 +65,8 @@ def debian(name: str, *packages: str) -> Path:
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
     """The folder .cache/NAME, filled on first use."""
     prefix = ROOT / ".cache" / name
+    if (prefix / ".complete").exists():  # Without the lock, so that reading is enough.
+        return prefix
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / ".lock").open("w") as lock:  # Test processes start at the same time.
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -74,10 +77,10 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     return prefix
 
 
-async def _install(package: str, prefix: str) -> None:
+async def _install(prefix: str, *packages: str) -> None:
     from rattler import VirtualPackage, install, solve
 
-    records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
+    records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
     await install(records, prefix, show_progress=False)
 
 

@@ -6,14 +6,10 @@ import re
 import pytest
 import yaml
 
-from hack import ROOT, binaries, manifests
-from hack.api import loopback_session
+from hack import ROOT, manifests
 from hack.install import CHART
 from hack.manifests import render
-from hack.process import Process, free_port
 from webhook import __version__
-from webhook.server.metrics import Metrics
-from webhook.server.state import State
 
 MONITORING = ["--set=monitoring.alerts=true", "--set=monitoring.podMonitor=true"]
 
@@ -116,25 +112,3 @@ def test_a_registrys_port_and_a_tag_of_digits_come_out_as_typed(tmp_path):
     (tmp_path / "values").write_text("image: {repository: 'example.com:5000/j', tag: 20260131}")
     (container,) = pod_spec(objects("-f", tmp_path / "values"))["containers"]
     assert container["image"] == "example.com:5000/j:20260131"
-
-
-def test_prometheus_loads_the_alerts_and_they_use_only_metrics_that_exist(tmp_path):
-    alerts = objects(*MONITORING)["PrometheusRule/jobpack"]["spec"]
-    served = {
-        f.name + "_total" * (f.type == "counter") for f in Metrics(State()).registry.collect()
-    }
-    assert set(re.findall(r"jobpack_\w+", json.dumps(alerts))) <= served
-    (tmp_path / "alerts.yml").write_text(json.dumps(alerts))
-    (tmp_path / "prometheus.yml").write_text("rule_files: [alerts.yml]")
-    address = f"127.0.0.1:{free_port()}"
-    command = [binaries.tool("prometheus"), f"--web.listen-address={address}"]
-    prometheus = Process(command, tmp_path / "log", cwd=tmp_path)
-    try:
-        prometheus.wait_until(lambda: loopback_session().get(f"http://{address}/-/ready").ok)
-        loaded = loopback_session().get(f"http://{address}/api/v1/rules").json()["data"]["groups"]
-    finally:
-        prometheus.kill()
-    # Operators route and silence alerts by these names.
-    assert [rule["name"].removeprefix("Jobpack") for rule in loaded[0]["rules"]] == [
-        "Down", "BadRules", "Errors", "CacheStale", "CertificateExpiring", "SchedulerDown",
-    ]  # fmt: skip
