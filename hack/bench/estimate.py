@@ -9,28 +9,28 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from hack.bench.command import run_measured
-from webhook.estimate.model import Row
-from webhook.estimate.sample import sample
+from webhook.history.records import Record
+from webhook.history.sample import sample
 
 MAX_MIB = 500
 
 
-def as_csv(rows: Iterable[Row]) -> Iterator[str]:
+def as_csv(rows: Iterable[Record]) -> Iterator[str]:
     """With dates as a spreadsheet writes them, the slowest spelling to read."""
     yield "start,duration,cpu,memory\n"
     for row in rows:
         yield f"{_date(row.start):%m/%d/%Y %I:%M:%S %p},{row.duration},{row.cpu}m,{row.memory}\n"
 
 
-def as_gitlab(rows: Iterable[Row]) -> Iterator[str]:
+def as_gitlab(rows: Iterable[Record]) -> Iterator[str]:
     """Pages of 100 jobs, each padded to 2 kB for its commit, pipeline, runner and user."""
     unused = {part: {f"field_{n}": "x" * 36 for n in range(10)} for part in "abcd"}
     jobs = (
         {
             "id": number,
-            "name": row.name,
+            "name": row.job,
             "started_at": _date(row.start).isoformat(),
-            "finished_at": _date(row.start + row.duration).isoformat(),
+            "finished_at": _date(row.start + (row.duration or 0)).isoformat(),
             **unused,
         }
         for number, row in enumerate(rows)

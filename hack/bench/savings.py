@@ -22,11 +22,13 @@ from hack.install import Install
 from webhook.cli.commands.estimate import size
 from webhook.cli.output import CouldNotRun
 from webhook.cluster import paths
-from webhook.estimate.history import read_history
-from webhook.estimate.model import Assumptions, CannotEstimate, Job, Size
+from webhook.estimate.jobs import jobs_of, leave_out_too_large, stated_sizes
+from webhook.estimate.model import Assumptions, Job, Size
 from webhook.estimate.replay import Replay
 from webhook.estimate.report import LABELS, node_hours
 from webhook.estimate.scheduler import PROFILES, Node, Scheduler
+from webhook.history.read import read_history
+from webhook.history.records import BadHistory
 from webhook.kube import Json
 from webhook.kube.pod import DEFAULT_SCHEDULER
 from webhook.names import COMPANION, ENABLED_LABEL
@@ -176,9 +178,11 @@ def replay_both(install: Install, jobs: list[Job], assumptions: Assumptions) -> 
 def main(trace: BinaryIO, node: Size, job: Size, skip: int, count: int) -> None:
     assumptions = Assumptions(node, job)
     try:
-        jobs = read_history(trace, trace.name, assumptions).jobs[skip : skip + count]
-    except CannotEstimate as error:
+        history = read_history(trace)
+        leave_out_too_large(history, [node], job)
+    except BadHistory as error:
         raise CouldNotRun(f"{trace.name}: {error}") from None
+    jobs = jobs_of(history.records, stated_sizes(history.records, job))[skip : skip + count]
     if not jobs:
         raise CouldNotRun("--skip leaves no jobs")
     print(f"Jobs {skip + 1:,} to {skip + len(jobs):,}, on nodes of {node}", flush=True)

@@ -5,9 +5,9 @@ import json
 
 from hack.bench.savings import replay_both
 from tests.samples import job, jobpack
-from webhook.estimate.history import collect
+from webhook.estimate.jobs import jobs_of
 from webhook.estimate.model import Assumptions, Size
-from webhook.estimate.sample import sample
+from webhook.history.sample import sample
 
 
 def test_pods_from_kubectl_count_from_start_to_last_exit_with_all_their_requests(plane):
@@ -44,10 +44,10 @@ def test_pods_from_kubectl_count_from_start_to_last_exit_with_all_their_requests
 
 def test_both_real_schedulers_choose_the_nodes_that_the_model_scores_highest(install):
     assumptions = Assumptions(Size(8000, 16 * 2**30))
-    rows = itertools.islice(sample(1, 600), 60)
+    records = list(itertools.islice(sample(1, 600), 60))
     # Unequal shares of CPU and memory bring the default's balance score into play.
-    rows = (row._replace(memory=(1 + n % 5) * 2**30) for n, row in enumerate(rows))
-    outcomes = list(replay_both(install, collect(rows, "", assumptions).jobs, assumptions))
+    sizes = [Size(record.cpu, (1 + n % 5) * 2**30) for n, record in enumerate(records)]
+    outcomes = list(replay_both(install, jobs_of(records, sizes), assumptions))
     assert [outcome.profile for outcome in outcomes] == ["default", "binpack"]
     for outcome in outcomes:
         assert len(outcome.real.waits) == 60

@@ -5,10 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from webhook.estimate.floor import floor
+from webhook.estimate.jobs import jobs_of
 from webhook.estimate.model import Assumptions, Job, Room, Size, TooManyNodes
 from webhook.estimate.replay import Replay, nodes_for
 from webhook.estimate.report import node_hours
 from webhook.estimate.scheduler import PROFILES, Scheduler
+from webhook.history.records import Record
 
 GIB = 2**30
 NODE = Size(4000, 16 * GIB)
@@ -129,3 +131,10 @@ def test_every_job_runs_and_the_pool_returns_to_its_minimum(jobs, profile, assum
     if not assumed["min_nodes"]:
         work = sum(j.duration * j.size.cpu for j in jobs) / NODE.cpu / 3600
         assert node_hours(result.timeline) >= work - 1e-9
+
+
+def test_jobs_that_start_together_are_not_lined_up_by_duration_or_by_row():
+    records = [Record("", 0, duration) for duration in range(1, 20)]
+    jobs = jobs_of(records, [NODE] * 19)
+    assert jobs != sorted(jobs)
+    assert jobs == jobs_of(records[::-1], [NODE] * 19)

@@ -3,23 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from webhook.history.records import BadHistory
+
 PODS_PER_NODE = 110  # The kubelet's default.
 MAX_NODES = 5000  # The most that Kubernetes supports.
-MAX_ROWS = 1_000_000
-NEVER_STARTED = "never started"
-NOT_FINISHED = "not finished"
 
 
-class CannotEstimate(ValueError):
-    """The history as a whole cannot be used. The message says why."""
-
-
-class TooLarge(CannotEstimate):
-    def __init__(self, limit: str) -> None:
-        super().__init__(f"over the limit of {limit}; export a shorter period")
-
-
-class TooManyNodes(CannotEstimate):
+class TooManyNodes(BadHistory):
     def __init__(self) -> None:
         super().__init__(f"the jobs need more nodes at once than the limit of {MAX_NODES:,}")
 
@@ -38,21 +28,6 @@ class Job(NamedTuple):
     size: Size
 
 
-class Row(NamedTuple):
-    """A job as a history gives it. A request of 0 is one that it does not give."""
-
-    name: str
-    start: float
-    duration: float
-    cpu: int = 0
-    memory: int = 0
-
-
-class Unusable(NamedTuple):
-    name: str
-    reason: str
-
-
 class Room(NamedTuple):
     """What is still free on a node."""
 
@@ -62,7 +37,9 @@ class Room(NamedTuple):
 
     def holds(self, size: Size) -> int:
         """How many more jobs of this size fit."""
-        return min(self.cpu // size.cpu, self.memory // size.memory, self.pods)
+        by_cpu = self.cpu // size.cpu if size.cpu else self.pods
+        by_memory = self.memory // size.memory if size.memory else self.pods
+        return min(by_cpu, by_memory, self.pods)
 
     def less(self, size: Size, jobs: int = 1) -> "Room":
         return Room(self.cpu - jobs * size.cpu, self.memory - jobs * size.memory, self.pods - jobs)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable
 from statistics import fmean
 
 from webhook.estimate.floor import floor
-from webhook.estimate.history import History
+from webhook.estimate.jobs import jobs_of, stated_sizes
 from webhook.estimate.model import Assumptions, Job, Size, Timeline
 from webhook.estimate.replay import Replay
 from webhook.estimate.scheduler import PROFILES, Scheduler
+from webhook.history.records import Record
 from webhook.kube import Json
 
 LABELS = {"default": "Default scheduler", "binpack": "jobpack", "floor": "Floor"}
@@ -20,13 +21,13 @@ def node_hours(timeline: Timeline) -> float:
 
 
 def compare(
-    history: History,
+    records: list[Record],
     assumptions: Assumptions,
     price: float | None = None,
     track: Callable[[list[Job], str], Iterable[Job]] = lambda jobs, label: jobs,
 ) -> tuple[Json, dict[str, Timeline]]:
     """The report, and the nodes over time behind it. `track` can show each replay's progress."""
-    jobs, node = history.jobs, assumptions.node
+    jobs, node = jobs_of(records, stated_sizes(records, assumptions.job)), assumptions.node
     fewest = floor(jobs, assumptions)  # First, as it is quick to refuse a history that is too big.
     replays = {
         name: Replay(assumptions, Scheduler(node, score)).run(track(jobs, LABELS[name]))
@@ -46,9 +47,8 @@ def compare(
     waits = {name: fmean(replay.waits) for name, replay in replays.items()}
     saved = hours["default"] - hours["binpack"]
     report = {
-        "source": history.source,
         "jobs": len(jobs),
-        "jobsWithAssumedSize": history.assumed,
+        "jobsWithAssumedSize": sum(not (record.cpu and record.memory) for record in records),
         "days": round(span / 86400, 4),
         "nodeHours": _rounded(hours),
         "peakNodes": {name: max(n for _, n in timeline) for name, timeline in timelines.items()},
@@ -72,7 +72,6 @@ def compare(
             "minNodes": assumptions.min_nodes,
             "pricePerNodeHour": price,
         },
-        "leftOut": history.left_out,
     }
     return report, timelines
 

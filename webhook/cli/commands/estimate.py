@@ -9,14 +9,15 @@ from typing import Any, BinaryIO
 import click
 
 from webhook.cli.output import CouldNotRun, output_option, plural, print_json, printable
-from webhook.estimate.model import MAX_NODES, Assumptions, CannotEstimate, Size, Timeline
+from webhook.estimate.model import MAX_NODES, Assumptions, Size, Timeline
+from webhook.history.records import BadHistory, History
 from webhook.kube import Json
 
 _NAMED = 5  # Rows named for each reason; JSON has them all.
 
 
 def size(text: str) -> Size:
-    from webhook.estimate.values import parse_cpu, parse_memory
+    from webhook.history.values import parse_cpu, parse_memory
 
     pairs = [part.partition("=") for part in text.split(",")]
     given = {key.strip().lower(): value.strip() for key, _, value in pairs}
@@ -29,9 +30,9 @@ def size(text: str) -> Size:
 
 
 def duration(text: str) -> float:
-    from webhook.estimate.values import parse_duration
+    from webhook.history.values import parse_seconds
 
-    if not 0 <= (seconds := parse_duration(text)) <= 7 * 86400:
+    if not 0 <= (seconds := parse_seconds(text)) <= 7 * 86400:
         raise ValueError(f"{text!r} is not between 0 and 7 days")
     return seconds
 
@@ -98,24 +99,27 @@ def _compare(
     from rich.console import Console
     from rich.progress import Progress
 
-    from webhook.estimate import sample
-    from webhook.estimate.history import collect, read_history
+    from webhook.estimate.jobs import leave_out_too_large
     from webhook.estimate.report import compare
+    from webhook.history import sample
+    from webhook.history.read import read_history
 
     source = Path(getattr(trace, "name", "<stdin>")).name if trace else sample.SOURCE
     console = Console(stderr=True)
     try:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
             reading = bars.add_task("Reading", total=None)
-            if trace:
-                history = read_history(trace, source, assumptions)
-            else:
-                history = collect(sample.sample(), source, assumptions)
+            history = read_history(trace) if trace else History(list(sample.sample()))
+            leave_out_too_large(history, [assumptions.node], assumptions.job)
             bars.remove_task(reading)
-            return compare(
-                history, assumptions, price, lambda jobs, name: bars.track(jobs, description=name)
+            report, timelines = compare(
+                history.records,
+                assumptions,
+                price,
+                lambda jobs, name: bars.track(jobs, description=name),
             )
-    except CannotEstimate as error:
+            return {"source": source, **report, "leftOut": history.left_out}, timelines
+    except BadHistory as error:
         raise CouldNotRun(f"{source}: {error}") from None
 
 

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from webhook.estimate import exports
-from webhook.estimate.history import read_history
-from webhook.estimate.model import Assumptions, CannotEstimate, Size
+from webhook.history import exports
+from webhook.history.read import read_history
+from webhook.history.records import BadHistory
 
 
 def at(minute):
@@ -36,7 +36,7 @@ def joined(*documents, between="", indent=None):
 
 
 def read(text):
-    return read_history(io.BytesIO(text.encode()), "jobs.json", Assumptions(Size(16000, 2**36)))
+    return read_history(io.BytesIO(text.encode()))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,10 @@ def read(text):
 )
 def test_pages_give_the_same_jobs_however_they_are_joined(text):
     history = read(text)
-    assert [job[:2] for job in history.jobs] == [(0, 120), (60, 120)]
+    assert [(r.start % 3600, r.duration, r.job) for r in history.records] == [
+        (60, 120, "test"),
+        (120, 120, "test"),
+    ]
     assert history.left_out == {}
 
 
@@ -64,27 +67,27 @@ def test_pages_are_read_whole_wherever_a_chunk_ends():
     data = joined([gitlab(1), gitlab(2)], page(github(3)), gitlab(4), [gitlab(5)]).encode()
     for size in range(1, len(data)):
         chunks = (data[start : start + size] for start in range(0, len(data), size))
-        assert [row.name[-1] for row in exports.read_export(chunks)] == list("12345")
+        assert [row.where[-1] for row in exports.read_export(chunks).records] == list("12345")
 
 
 def test_the_size_limit_is_on_one_page_and_not_on_the_export(monkeypatch):
     monkeypatch.setattr(exports, "MAX_DOCUMENT_MIB", 3)
     jobs = [gitlab(number, log="x" * 2**19) for number in range(8)]
-    assert len(read(joined(*([job] for job in jobs))).jobs) == 8
-    with pytest.raises(CannotEstimate, match="limit of 3 MiB for one JSON document"):
+    assert len(read(joined(*([job] for job in jobs))).records) == 8
+    with pytest.raises(BadHistory, match="limit of 3 MiB for one JSON document"):
         read(joined(jobs))
 
 
 def test_too_many_jobs_are_refused(monkeypatch):
     monkeypatch.setattr(exports, "MAX_ROWS", 1)
-    with pytest.raises(CannotEstimate, match="limit of 1 jobs"):
+    with pytest.raises(BadHistory, match="limit of 1 jobs"):
         read(joined([gitlab(1), gitlab(2)]))
 
 
 def test_gitlab_jobs_that_did_not_run_or_are_listed_twice_are_named():
     first = [gitlab(1), gitlab(2, started_at=None), gitlab(3, finished_at=None)]
     history = read(joined(first, [gitlab(1), gitlab(3)]))
-    assert [job.start for job in history.jobs] == [0, 120]
+    assert [record.where for record in history.records] == ["test #1", "test #3"]
     assert history.left_out == {
         "never started": ["test #2"],
         "not finished": ["test #3"],
@@ -99,7 +102,7 @@ def test_github_jobs_that_no_runner_took_never_started():
 
 def test_a_github_job_carried_over_to_a_rerun_counts_once():
     history = read(joined(page(github(1), github(1, id=50, run_attempt=2), github(9))))
-    assert len(history.jobs) == 2
+    assert len(history.records) == 2
     assert history.left_out == {"listed twice": ["test #50"]}
 
 
@@ -116,5 +119,5 @@ def test_a_github_job_carried_over_to_a_rerun_counts_once():
     ids=["cut off", "no date", "error", "runs", "nested", "empty"],
 )
 def test_what_is_no_export_of_jobs_is_refused_with_the_cause(text, cause):
-    with pytest.raises(CannotEstimate, match=cause):
+    with pytest.raises(BadHistory, match=cause):
         read(text)

@@ -1,0 +1,73 @@
+"""Which column of a CSV file means what. Only a whole known name, with a known unit, counts."""
+
+import re
+
+from webhook.history.records import BadHistory, Column
+from webhook.kube.times import SECONDS_IN
+
+# Each spelling of a unit, and the suffix that it gives a bare number.
+_TIME = {unit: unit for unit in SECONDS_IN} | {"utc": "", "millis": "ms"}
+_CPU = {"cores": "cores"} | dict.fromkeys(["m", "milli", "millis", "millicores"], "m")
+_MEMORY = {"b": "B", "bytes": "B"}
+for _prefix in "KMGT":
+    _MEMORY |= dict.fromkeys([_prefix.lower(), f"{_prefix}b".lower()], f"{_prefix}B")
+    _MEMORY |= dict.fromkeys([f"{_prefix}i".lower(), f"{_prefix}ib".lower()], f"{_prefix}iB")
+
+_MOMENT = "(at|date|time|datetime|timestamp)?"
+_REQUEST = "(requests?|requested)?"
+# Headings are compared in lower case, without spaces and punctuation: Started At is startedat.
+_NAMES = {
+    "start": (f"(start|started){_MOMENT}", _TIME),
+    "end": (f"(end|ended|finish|finished|completed){_MOMENT}", _TIME),
+    "duration": ("duration", _TIME),
+    "cpu": (f"(v?cpus?|cores|alloccpus|reqcpus){_REQUEST}", _CPU),
+    "memory": (f"(mem|memory|ram|reqmem){_REQUEST}", _MEMORY),
+    "cpu_used": ("cpus?used", _CPU),
+    "memory_used": ("(mem|memory|ram)used", _MEMORY),
+    "job": ("job|jobname|group", {}),
+    "id": ("jobid", {}),
+}
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\s_.,:()\[\]-]", "", heading.lower())
+
+
+def recognise(name: str) -> tuple[str, str] | None:
+    """The meaning and the unit of a name such as Duration (min)."""
+    for meaning, (names, units) in _NAMES.items():
+        pattern = f"(?:job)?(?:{names})(?P<unit>{'|'.join(units)})?"
+        if match := re.fullmatch(pattern, _plain(name)):
+            return meaning, units.get(match["unit"], "")
+    return None
+
+
+def find_columns(header: list[str], mapping: dict[str, str]) -> dict[int, Column]:
+    """The known columns, by position. A meaning that is mapped is looked for nowhere else."""
+    mapped = {_plain(heading): recognise(name) for name, heading in mapping.items() if heading}
+    taken = {known[0] for name in mapping if (known := recognise(name))}
+    columns = {}
+    for position, heading in enumerate(header):
+        known = mapped.get(_plain(heading))
+        if not known and (known := recognise(heading)) and known[0] in taken:
+            continue
+        if known:
+            columns[position] = Column(heading.strip(), *known)
+    if sum(column.meaning == "job" for column in columns.values()) > 1:
+        return {at: column for at, column in columns.items() if _plain(column.heading) != "group"}
+    return columns
+
+
+def check_columns(columns: list[Column], mapping: dict[str, str]) -> None:
+    headings = [_plain(column.heading) for column in columns]
+    for heading in mapping.values():
+        if heading and _plain(heading) not in headings:
+            raise BadHistory(f"--column names {heading!r}, which is not in the header")
+    first: dict[str, str] = {}
+    for heading, meaning, _ in columns:
+        if meaning in first:
+            raise BadHistory(
+                f"two columns give the {meaning}, {first[meaning]!r} and {heading!r}; "
+                f"choose one with --column {meaning}=HEADING"
+            )
+        first[meaning] = heading

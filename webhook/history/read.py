@@ -1,0 +1,45 @@
+"""Reads a history in any of its formats, and accounts for every row."""
+
+import itertools
+import re
+from codecs import BOM_UTF8
+from functools import partial
+from typing import BinaryIO
+
+from webhook.history.exports import read_export
+from webhook.history.records import YEAR, BadHistory, History, NoUsableJobs, Record
+from webhook.history.spreadsheet import read_csv
+
+_CHUNK = 2**20
+_JSON = re.compile(rb"\s*(\{|\[\s*[][{])")
+
+
+def read_history(
+    file: BinaryIO, need_durations: bool = True, mapping: dict[str, str] | None = None
+) -> History:
+    """The records come in order of start. Raises BadHistory.
+
+    `mapping` leads from a name that we know, such as duration_ms, to a heading of a CSV file.
+    """
+    first = file.read(_CHUNK).removeprefix(BOM_UTF8)
+    chunks = itertools.chain([first], iter(partial(file.read, _CHUNK), b""))
+    if _JSON.match(first):
+        history = read_export(chunks)
+    else:
+        history = read_csv(chunks, need_durations, mapping or {})
+    if not history.records:
+        raise NoUsableJobs(history.left_out)
+    history.records.sort(key=_order)
+    earliest, latest = history.records[0], history.records[-1]
+    if latest.start - earliest.start > 10 * YEAR:
+        raise BadHistory(
+            f"the starts span over 10 years, from {earliest.where} to {latest.where}; "
+            "give them all as dates, or all as seconds from one origin"
+        )
+    return history
+
+
+def _order(record: Record) -> tuple[float, float, int, int, str, int, int]:
+    """By start, and then by all but its place in the file, so that the file's order is moot."""
+    _, start, duration, cpu, memory, job, cpu_used, memory_used = record
+    return start, duration or 0, cpu, memory, job, cpu_used or 0, memory_used or 0

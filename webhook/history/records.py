@@ -1,0 +1,69 @@
+"""A history, whatever format it came in."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+MAX_ROWS = 1_000_000
+NEVER_STARTED = "never started"
+NOT_FINISHED = "not finished"
+LISTED_TWICE = "listed twice"
+YEAR = 366 * 86400
+
+
+class BadHistory(ValueError):
+    """The history as a whole cannot be used. The message says why."""
+
+
+class TooLarge(BadHistory):
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"over the limit of {limit}; export a shorter period")
+
+
+class NoUsableJobs(BadHistory):
+    def __init__(self, left_out: dict[str, list[str]]) -> None:
+        reasons = [f"{why}: {len(rows):,}, such as {rows[0]}" for why, rows in left_out.items()]
+        super().__init__("; ".join(["no usable jobs", *reasons]))
+
+
+class Record(NamedTuple):
+    """One run of a job. A request of 0 is one that the history does not give."""
+
+    where: str  # How a message names it: a line, or a pod.
+    start: float
+    duration: float | None
+    cpu: int = 0
+    memory: int = 0
+    job: str = ""  # What its other runs are called too, if known.
+    cpu_used: int | None = None
+    memory_used: int | None = None  # At its peak.
+
+
+class Unusable(NamedTuple):
+    where: str
+    reason: str
+
+
+class Column(NamedTuple):
+    """How one column of a CSV file was read."""
+
+    heading: str
+    meaning: str
+    unit: str  # Of the numbers that have none of their own; "" if the heading names none.
+
+
+@dataclass
+class History:
+    records: list[Record] = field(default_factory=list)
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # The other rows, by reason.
+    columns: list[Column] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # The other headings.
+
+    def add(self, row: Record | Unusable) -> None:
+        if isinstance(row, Unusable):
+            self.left_out.setdefault(row.reason, []).append(row.where)
+        elif row.duration is not None and row.duration < 0.001:
+            self.add(Unusable(row.where, "did not end after its start"))
+        elif row.duration is not None and row.duration > YEAR:
+            self.add(Unusable(row.where, "longer than a year"))
+        else:
+            self.records.append(row)

@@ -1,0 +1,122 @@
+"""Numbers, times and sizes as people type them.
+
+A parser raises ValueError for nonsense, which costs one row. For a value with two readings it
+raises BadHistory, as the whole column is then in doubt.
+"""
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from dateutil import parser
+
+from webhook.history.records import BadHistory
+from webhook.kube import times
+from webhook.kube.quantity import parse_quantity
+
+NUMBER = re.compile(r"[+-]?(\d{1,20}\.?\d*|\.\d+)([eE][+-]?\d\d?)?")
+DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b")
+_AMOUNT = re.compile(r"([\d.,][\d.,' \u2019]*?) ?([A-Za-z]*)")  # Digits, and perhaps a unit.
+_GROUPED_OR_FRACTION = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_CLOCK = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?")
+
+
+def decimal_mark(cells: Iterable[str]) -> str:
+    """The mark in the first number that can be read only one way, as 1,5 can and 1,500 cannot."""
+    for cell in cells:
+        amount = _AMOUNT.fullmatch(cell)
+        marks: list[str] = re.findall("[.,]", cell) if amount and not amount[2] else []
+        if marks and not _GROUPED_OR_FRACTION.fullmatch(cell) and not DAY_AND_MONTH.match(cell):
+            repeated = marks.count(marks[-1]) > 1  # Then it groups digits.
+            return ".,".strip(marks[-1]) if repeated else marks[-1]
+    return ""
+
+
+def plain_number(cell: str, decimal: str, unit: str) -> str:
+    """A number with a decimal point, no digit grouping, and a unit. Other text is unchanged."""
+    if cell.isdigit():
+        return cell + unit
+    if not (amount := _AMOUNT.fullmatch(cell)) or DAY_AND_MONTH.match(cell):
+        return cell
+    number, own_unit = amount.groups()
+    if own_unit and re.fullmatch(r"\d+[.,]\d\d?", number):
+        return number.replace(",", ".") + own_unit
+    if not decimal and _GROUPED_OR_FRACTION.fullmatch(number):
+        raise BadHistory(f"{cell!r} could be thousands or a fraction; save it with no grouping")
+    whole, _, fraction = number.partition(decimal or ".")
+    if not re.fullmatch(r"\d*|[1-9]\d{0,2}(\D\d{2,3})*\D\d{3}", whole):
+        raise BadHistory(f"{cell!r} does not use the decimal mark of the other numbers")
+    return re.sub(r"\D", "", whole) + f".{fraction or 0}{own_unit or unit}"
+
+
+def parse_seconds(text: str) -> float:
+    """90, 1m30s, 1.5 min or 0:01:30."""
+    if NUMBER.fullmatch(text):
+        return float(text)
+    if clock := re.fullmatch(r"(\d{1,9}):(\d\d)(:\d\d(?:\.\d+)?)?", text):
+        if not clock[3]:
+            raise BadHistory(f"{text!r} could be minutes or hours; write it as h:mm:ss")
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3][1:])
+    return times.parse_duration(text)
+
+
+def timestamp(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def parse_time(text: str, day_first: bool) -> float:
+    """Seconds from any origin, or a date and time. A time with no offset is taken as UTC."""
+    clock = _CLOCK.search(text)
+    if not clock and not re.search(r"\dT\d", text):
+        if (seconds := parse_seconds(text)) > 1e11:  # Past the year 5000.
+            raise BadHistory(f"{text!r} is too large for seconds; write the times as dates")
+        return seconds
+    try:
+        return timestamp(datetime.fromisoformat(text))
+    except ValueError:
+        if not clock:
+            raise
+    # dateutil is some 100 times slower, so it reads each hour only once.
+    hour = f"{text[: clock.start()]}:00{text[clock.end() :]}"
+    seconds = 60 * int(clock[1]) + float((clock[2] or "0").replace(",", "."))
+    return _parse_hour(hour, day_first) + seconds
+
+
+@lru_cache(2**15)
+def _parse_hour(text: str, day_first: bool) -> float:
+    moment = parser.parse(
+        # dateutil reads GMT+2 as POSIX does: two hours west. Browsers and people mean east.
+        re.sub(r"(GMT|UTC)(?=[+-]\d)", "", text),
+        default=datetime.min,
+        dayfirst=day_first and bool(DAY_AND_MONTH.match(text)),
+        tzinfos=lambda name, offset: offset or 0,  # Within one zone, only differences matter.
+    )
+    if moment.year == datetime.min.year:
+        raise ValueError(f"{text!r} has no date")
+    return timestamp(moment)
+
+
+@lru_cache(1024)
+def parse_cpu(text: str) -> int:
+    """Millicores, from 2 or 500m."""
+    amount = parse_quantity(re.sub(r" |(v?cpu|(illi)?core)s?$", "", text.lower()))
+    if amount < 0:
+        raise ValueError(f"{text!r} is negative")
+    return math.ceil(1000 * amount)
+
+
+@lru_cache(1024)
+def parse_memory(text: str) -> int:
+    """Bytes, from 4Gi, 4 GiB, 4GB or a number of bytes."""
+    spelt = text.replace(" ", "").upper().removesuffix("B").replace("I", "i")
+    try:
+        amount = parse_quantity(re.sub("K$", "k", spelt))
+    except ValueError:
+        raise ValueError(f"{text!r} is not an amount of memory such as 4Gi") from None
+    if amount < 0:
+        raise ValueError(f"{text!r} is negative")
+    if 0 < amount < 2**20 and NUMBER.fullmatch(text):
+        raise BadHistory(f"memory {text!r} needs a unit, such as {text}Gi or {text}Mi")
+    return math.ceil(amount)
