@@ -1,0 +1,58 @@
+"""A full store of learnt sizes, for benchmarks."""
+
+import random
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hack.api import Api
+from webhook.cluster import paths
+from webhook.history import sizing_store as store
+from webhook.history.sizing import MIB, RUNS_KEPT, Run, Size, Usage, size_of
+from webhook.history.sizing_nodes import NodeKind
+from webhook.kube.objects import ConfigMap
+from webhook.names import NAME
+
+
+def fill_store(api: Api, jobs: int = 10_000, also: tuple[str, ...] = ()) -> None:
+    """Stores that many jobs, and those named in `also`, into an empty store."""
+    for config_map in full_store([*job_names(jobs), *also]):
+        path = f"{paths.config_maps(NAME)}/{config_map['metadata']['name']}"
+        if api.find(path):  # The controller has published the kinds of node.
+            continue
+        api.create(paths.config_maps(NAME), dict(config_map))
+
+
+def job_names(count: int) -> list[str]:
+    return [f"ci/gitlab-runner/{1000 + n // 20}/integration tests {n % 20}" for n in range(count)]
+
+
+def full_store(names: list[str]) -> Iterator[ConfigMap]:
+    """Each job has all the runs that are kept, of three containers. There are 20 kinds of node."""
+    chance, now = random.Random(0), int(time.time())
+    shards = defaultdict(list)
+    for name in names:
+        shards[store.shard_of(store.digest_of(name))].append(name)
+    for shard, members in shards.items():
+        config_map, kept = store.write_runs(shard, [_job(name, now, chance) for name in members])
+        yield config_map
+        yield store.write_sizes(shard, {job.name: size_of(job.runs) for job in kept})
+    labels = {f"example.com/label-{n}": f"value-{n}" for n in range(25)}
+    room = {"cpu": "15600m", "memory": "60000Mi", "pods": "110"}
+    yield store.write_nodes(
+        [NodeKind(labels | {"pool": f"p{n}"}, [], "16000m/64Gi", room, now) for n in range(20)]
+    )
+
+
+def _job(name: str, now: int, chance: random.Random) -> store.Job:
+    typical = {"build": chance.randrange(500, 8000), "helper": 60, "svc-0": 400}
+    runs = []
+    for age in range(RUNS_KEPT, 0, -1):
+        seconds, ended = chance.randrange(120, 900), now - age * 3600 - chance.randrange(3600)
+        containers = {
+            container: Usage(chance.randint(mib // 2, mib), chance.randint(mib // 8, mib // 2))
+            for container, mib in typical.items()
+        }
+        branch = chance.choice(["main", "main", f"feature-{chance.randrange(9999)}"])
+        runs.append(Run(ended, seconds, "unknown", branch, seconds // 15, containers))
+    return store.Job(name, runs[-1].ended, len(runs), {"build": Size(2000, 8192 * MIB)}, runs)

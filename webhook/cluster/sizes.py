@@ -1,0 +1,75 @@
+"""The learnt sizes and the kinds of node, as the controller has published them."""
+
+import logging
+import sys
+from collections.abc import Mapping, Sequence
+
+from webhook.cluster import paths
+from webhook.cluster.api import Api
+from webhook.cluster.informer import Informer
+from webhook.history import sizing_store as store
+from webhook.kube.objects import ConfigMap, Node
+from webhook.placement.facts import LearntSize
+
+log = logging.getLogger(__name__)
+
+_PUBLISHED = f"{store.LABEL} in (learnt, nodes)"
+# A shard's text, or the kinds of node.
+_Part = str | list[Node]
+
+
+class LearntSizes:
+    """Gives `Facts` its `learnt_size` and `node_kinds`. What cannot be read counts as missing."""
+
+    def __init__(self, namespace: str, parts: Mapping[str, _Part]) -> None:
+        """`parts` is by "namespace/name", and may go on changing."""
+        self._parts = parts
+        self._shards = [f"{namespace}/{store.sizes_name(n)}" for n in range(store.SHARDS)]
+        self._nodes = f"{namespace}/{store.NODES}"
+
+    def learnt_size(self, job: str) -> LearntSize | None:
+        digest = store.digest_of(job)
+        text = self._parts.get(self._shards[store.shard_of(digest)])
+        return store.find_size(text, digest) if isinstance(text, str) else None
+
+    @property
+    def node_kinds(self) -> Sequence[Node]:
+        kinds = self._parts.get(self._nodes)
+        return kinds if isinstance(kinds, list) else ()
+
+
+def follow_sizes(api: Api, namespace: str) -> tuple[LearntSizes, Informer[_Part]]:
+    """The sizes are up to date for as long as the informer runs."""
+    collection = paths.config_maps(namespace)
+    informer = Informer(api, collection, ConfigMap, labels=_PUBLISHED, project=_read_or_warn)
+    return LearntSizes(namespace, informer.store), informer
+
+
+def read_sizes(api: Api, namespace: str) -> LearntSizes:
+    """The sizes as they are now, for a command."""
+    parts = {}
+    for item in api.items(paths.config_maps(namespace), shape=ConfigMap, labelSelector=_PUBLISHED):
+        try:
+            parts[f"{namespace}/{item['metadata']['name']}"] = _read(item)
+        except store.Unreadable:
+            continue
+    return LearntSizes(namespace, parts)
+
+
+def _read_or_warn(config_map: ConfigMap) -> _Part | None:
+    try:
+        return _read(config_map)
+    except store.Unreadable as unreadable:
+        fields = {"configMap": config_map["metadata"]["name"], "reason": unreadable.fault}
+        log.warning("ignoring learnt sizes that cannot be read", extra=fields)
+        return None
+
+
+def _read(config_map: ConfigMap) -> _Part:
+    if config_map["metadata"]["name"] != store.NODES:
+        return store.read_sizes(config_map)
+    nodes = [kind.as_node() for kind in store.read_nodes(config_map)]
+    for node in nodes:  # The kinds have most of their labels in common.
+        labels = node["metadata"]["labels"].items()
+        node["metadata"]["labels"] = {sys.intern(key): sys.intern(value) for key, value in labels}
+    return nodes
