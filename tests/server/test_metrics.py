@@ -8,13 +8,13 @@ BINPACK = {"presets": ["binpack"]}
 
 def test_reviews_are_counted_by_time_and_by_rule_until_the_rule_is_removed():
     state = State()
-    state.rules.start_with(rules_of(BINPACK, BINPACK), "two rules")
+    state.rules.put_in_force(rules_of(BINPACK, BINPACK), "two rules")
     metrics = Metrics(state)
     sample = metrics.registry.get_sample_value
     metrics.record(Decision("placed", rules=["r0"], audited={"r1": []}), 0.001)
     assert sample("jobpack_decisions_total", {"rule": "r1", "outcome": "audited"}) == 1
 
-    state.rules.start_with(rules_of(BINPACK), "one rule")
+    state.rules.put_in_force(rules_of(BINPACK), "one rule")
     metrics.record(Decision("placed", rules=["r0"]), 3)
     assert sample("jobpack_decisions_total", {"rule": "r0", "outcome": "placed"}) == 2
     assert sample("jobpack_decisions_total", {"rule": "r1", "outcome": "audited"}) is None

@@ -113,6 +113,7 @@ def test_plain_http_is_dropped_and_every_log_line_is_json(server):
     review = sample_review()
     review["request"]["object"]["metadata"]["name"] = 'a"\nb'
     server.call("/mutate", json=review)
+    wait_for(lambda: 'a\\"' in server.log.read_text(), "the record")
     records = [json.loads(line) for line in server.log.read_text().splitlines()]
     assert (records[-1]["pod"], records[-1]["outcome"]) == ('a"\nb', "placed")
 

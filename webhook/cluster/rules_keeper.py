@@ -1,60 +1,87 @@
-"""Follows the rules ConfigMap, and sees to it that no operator's rules are lost."""
+"""Follows the rules ConfigMap, restores it if deleted, and copies rules that would be lost."""
 
 import logging
+import threading
 import time
+from collections.abc import Callable, Mapping
 
 from webhook.cluster import paths
 from webhook.cluster.api import Api, ClusterError
-from webhook.kube import Json
+from webhook.cluster.informer import Change, Informer
+from webhook.cluster.retry import keep_trying
+from webhook.kube.objects import ConfigMap, Metadata
 from webhook.names import RULES_CONFIG_MAP, RULES_KEY
 from webhook.rules import config_map
 from webhook.rules.builtin import SHIPPED_RULES
-from webhook.rules.live import LiveRules
+from webhook.rules.model import Rules
 
 log = logging.getLogger(__name__)
 
+# Takes the text and a way to load it, and says whether the rules were good.
+Offer = Callable[[str, Callable[[], Rules]], bool]
+
 
 class RulesKeeper:
-    def __init__(self, api: Api, namespace: str, live: LiveRules) -> None:
-        self._api, self._collection, self._live = api, paths.config_maps(namespace), live
-        self._last_seen: Json | None = None
-        self._last_good: Json | None = None
+    """Run both `informer` and `run`. They are apart so that a failing write delays no new rules."""
 
-    def observe(self, _name: str, current: Json | None, _just_now: bool) -> None:
-        if current is None:
+    def __init__(self, api: Api, namespace: str, offer: Offer) -> None:
+        self._api, self._collection, self._offer = api, paths.config_maps(namespace), offer
+        self._last_seen: ConfigMap | None = None
+        self._last_good: ConfigMap | None = None
+        self._to_copy: list[ConfigMap] = []
+        self._wake = threading.Event()
+        selector = paths.named(RULES_CONFIG_MAP)
+        self.informer = Informer(api, self._collection, ConfigMap, fields=selector)
+        self.informer.listen(self._changed, listed=self._wake.set)
+
+    def run(self) -> None:
+        keep_trying(self._write_and_wait, "keeping the rules")
+
+    def _changed(self, change: Change[ConfigMap]) -> None:
+        if new := change.new:
+            old, self._last_seen = self._last_seen, new
+            if old and _would_be_lost(old, new):
+                self._to_copy.append(old)
+            if self._offer(config_map.text_of(new), lambda: config_map.load(new)):
+                self._last_good = new
+        self._wake.set()
+
+    def _write_and_wait(self) -> None:
+        while self._to_copy:
+            replaced = self._to_copy[0]
+            metadata: Metadata = {"name": config_map.copy_name(replaced)}
+            self._create(metadata, replaced["data"], "kept a copy of the rules that were replaced")
+            self._to_copy.pop(0)
+        if self.informer.synced and not self.informer.store:
             self._restore()
-            return
-        if self._live.offer(config_map.text_of(current), lambda: config_map.load(current)):
-            self._last_good = current
-        if (old := self._last_seen) and (
-            config_map.helm_overwrites(old, current) or config_map.starts_afresh(old, current)
-        ):
-            self._keep_copy(old)
-        self._last_seen = current
+        self._wake.wait()
+        self._wake.clear()
 
     def _restore(self) -> None:
         if self._last_seen:
             # Whoever deleted it may be about to create another, as `kubectl replace --force` does.
             # After that, a replica that has good rules goes before one that has seen only bad ones.
             time.sleep(2 if self._last_good else 4)
+        metadata: Metadata = {"name": RULES_CONFIG_MAP}
         if good := self._last_good:
             # With its labels and annotations, so that its owner stays its owner.
-            metadata = {key: good["metadata"].get(key) for key in ("name", "labels", "annotations")}
+            metadata["labels"] = good["metadata"].get("labels", {})
+            metadata["annotations"] = good["metadata"].get("annotations", {})
             self._create(metadata, good["data"], "restored the deleted rules ConfigMap")
             return
-        annotations = {config_map.SHIPPED_CHECKSUM: config_map.checksum(SHIPPED_RULES)}
-        metadata = {"name": RULES_CONFIG_MAP, "annotations": annotations}
+        metadata["annotations"] = {config_map.SHIPPED_CHECKSUM: config_map.checksum(SHIPPED_RULES)}
         self._create(metadata, {RULES_KEY: SHIPPED_RULES}, "created the ConfigMap of shipped rules")
 
-    def _keep_copy(self, replaced: Json) -> None:
-        if config_map.text_of(replaced) not in ("", SHIPPED_RULES):
-            metadata = {"name": config_map.copy_name(replaced)}
-            self._create(metadata, replaced["data"], "kept a copy of the rules that were replaced")
-
-    def _create(self, metadata: Json, data: Json, message: str) -> None:
+    def _create(self, metadata: Metadata, data: Mapping[str, str], message: str) -> None:
         try:
             self._api.create(self._collection, {"metadata": metadata, "data": data})
             log.warning(message, extra={"configMap": metadata["name"]})
         except ClusterError as error:
             if error.status != 409:  # Another replica was first.
                 raise
+
+
+def _would_be_lost(old: ConfigMap, new: ConfigMap) -> bool:
+    if config_map.text_of(old) in ("", SHIPPED_RULES):
+        return False
+    return config_map.helm_overwrites(old, new) or config_map.starts_afresh(old, new)

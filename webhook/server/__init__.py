@@ -1,1 +1,1 @@
-"""The running webhook: HTTP, TLS, metrics and logs. The only flask, gunicorn and gevent imports."""
+"""The webhook's process: its paths, its metrics, and what it keeps in memory for reviews."""

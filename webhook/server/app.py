@@ -1,98 +1,53 @@
-"""The HTTPS paths."""
+"""The webhook's HTTPS paths: /mutate for pods, and /validate for edits to the rules."""
 
 import time
-from typing import Any
 
-import gevent
-from flask import Flask, Request, Response, request
-from gunicorn.http.errors import ParseException
-from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
-from werkzeug.routing import MapAdapter
+from flask import Flask, Response
+from gevent.lock import BoundedSemaphore
 
 from webhook.admission.pods import review_pod
-from webhook.admission.review import MAX_REVIEW_BYTES, Malformed, envelope
+from webhook.admission.review import allow, envelope
 from webhook.admission.rules_edit import review_rules_edit
-from webhook.placement.facts import Companion, Facts
-from webhook.server import logs
 from webhook.server.metrics import Metrics
 from webhook.server.state import State
+from webhook.serving import logs
+from webhook.serving.app import json_reply, new_app
+from webhook.serving.bodies import read_body
+from webhook.serving.service import Service
+from webhook.serving.threads import run_in_thread
 
-_TOO_LARGE = "a review may be at most 8 MiB"
-
-
-class _App(Flask):
-    def create_url_adapter(self, request: Request | None) -> MapAdapter | None:
-        """Routes by path and method alone. flask's own also works out hosts, to build links."""
-        if request is None:
-            return None
-        return MapAdapter(self.url_map, "", "/", "", "https", request.path, request.method)
-
-
-class _Review(Response):
-    def get_wsgi_response(self, environ: Any) -> Any:
-        """As it is. werkzeug's own copies the headers to mend redirects and empty replies."""
-        return self.response, self.status, self.headers.to_wsgi_list()
+# Edits are checked one at a time, and each holds its body while it waits.
+_MAX_WAITING_EDITS = 4
+_TOO_BUSY = "too many edits at once, so these rules were not checked; run `jobpack check` on them"
 
 
-def create_app(state: State, metrics: Metrics) -> Flask:
-    app = _App("jobpack", static_folder=None)
+def create_app(service: Service, state: State) -> Flask:
+    app = new_app(service)
+    service.readiness_checks.append(state.why_unready)
+    metrics = Metrics(state)
+    service.registry.register(metrics.registry)
+    waiting_edits = BoundedSemaphore(_MAX_WAITING_EDITS)
 
     @app.post("/mutate")
     def mutate() -> Response:
         started = time.perf_counter()
-        body = _body()
-        companion = Companion(
-            state.scheduler_name, None if state.scheduler_alive() else "scheduler-down"
-        )
-        answer = review_pod(body, state.rules.rules, Facts(companion, state.namespace_labels))
+        answer = review_pod(read_body(), state.rules.rules, state.facts())
         metrics.record(answer.decision, time.perf_counter() - started)
-        logs.write_decision(answer)
-        return _Review(answer.body, content_type="application/json")
+        level = "error" if answer.decision.outcome == "error" else "info"
+        logs.write(level, "decision", **answer.log_fields())
+        return json_reply(answer.body)
 
     @app.post("/validate")
     def validate() -> Response:
-        body = _body()
+        body = read_body()
         uid = envelope(body).uid
-        # In a thread, so that pods are not kept waiting while a large file is checked.
-        reply, error = gevent.get_hub().threadpool.apply(review_rules_edit, (uid, body))
+        if waiting_edits.locked():
+            logs.write("warning", "a rules edit went through unchecked", error="too many at once")
+            return json_reply(allow(uid, [_TOO_BUSY]))
+        with waiting_edits:
+            reply, error = run_in_thread(lambda: review_rules_edit(uid, body))
         if error:
             logs.write("error", "a rules edit went through unchecked", error=repr(error))
-        return _Review(reply, content_type="application/json")
-
-    @app.get("/healthz")
-    def healthz() -> Response:
-        return _text("ok", 200)
-
-    @app.get("/readyz")
-    def readyz() -> Response:
-        reason = state.unready()
-        return _text(reason, 503) if reason else _text("ok", 200)
-
-    @app.errorhandler(Malformed)
-    def malformed(error: Malformed) -> Response:
-        logs.write("warning", "malformed request", error=str(error)[:300])
-        return _text(str(error), 400)
-
-    @app.errorhandler(HTTPException)
-    def refused(error: HTTPException) -> Response:
-        return _text(_TOO_LARGE if error.code == 413 else error.name, error.code or 400)
+        return json_reply(reply)
 
     return app
-
-
-def _body() -> bytes:
-    """Straight from gunicorn, which knows where a body ends. flask would copy it twice more."""
-    environ = request.environ
-    if int(environ["CONTENT_LENGTH"] or 0) > MAX_REVIEW_BYTES:
-        raise RequestEntityTooLarge
-    try:
-        body: bytes = environ["wsgi.input"].read(MAX_REVIEW_BYTES + 1)
-    except (OSError, ParseException) as error:
-        raise Malformed(f"the body could not be read: {type(error).__name__}") from None
-    if len(body) > MAX_REVIEW_BYTES:
-        raise RequestEntityTooLarge
-    return body
-
-
-def _text(message: str, status: int) -> Response:
-    return Response(message + "\n", status, content_type="text/plain; charset=utf-8")

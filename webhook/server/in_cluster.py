@@ -1,35 +1,78 @@
-"""Takes rules, namespace labels, the scheduler's health and certificates from a cluster."""
+"""Serving a cluster: the rules come from the ConfigMap, and the facts from informers."""
 
-from datetime import timedelta
+import re
+import time
+from collections.abc import Mapping
+from typing import TypeVar
 
 from webhook.cluster import paths
 from webhook.cluster.api import Api
-from webhook.cluster.certificate_keeper import CertificateKeeper
+from webhook.cluster.informer import Informer
 from webhook.cluster.lease import Heartbeat
+from webhook.cluster.retry import keep_trying
 from webhook.cluster.rules_keeper import RulesKeeper
-from webhook.cluster.watch import Watch
-from webhook.kube import Json
-from webhook.names import RULES_CONFIG_MAP
+from webhook.kube.objects import Namespace, PriorityClass, RuntimeClass
+from webhook.placement.facts import Companion, Facts
 from webhook.server.state import State
+from webhook.serving.service import Service
+
+T = TypeVar("T")
+
+# A control plane is upgraded under a running webhook.
+_VERSION_SECONDS = 300
+# Assumed until the version is read, so that no pod gets a field that its API server would drop.
+_OLDEST_MINOR_VERSION = 24
 
 
-def follow_cluster(state: State, api: Api, namespace: str) -> None:
-    def note_labels(name: str, item: Json | None, _just_now: bool) -> None:
-        if item:
-            state.namespace_labels[name] = item["metadata"].get("labels", {})
-        else:
-            state.namespace_labels.pop(name, None)
-
-    rules, heartbeat = RulesKeeper(api, namespace, state.rules), Heartbeat()
-    state.scheduler_alive = heartbeat.alive
-    state.watches |= {
-        "rules": Watch(api, paths.config_maps(namespace), RULES_CONFIG_MAP, rules.observe),
-        "namespaces": Watch(api, paths.NAMESPACES, None, note_labels),
-        "lease": Watch(api, paths.leases(namespace), state.scheduler_name, heartbeat.observe),
-    }
+def cluster_state(service: Service, api: Api, namespace: str, companion: Companion) -> State:
+    state = State(_ClusterFacts(service, api, namespace, companion).current)
+    keeper = RulesKeeper(api, namespace, state.rules.offer)
+    service.watch("rules", keeper.informer)
+    service.loops.append(keeper.run)
+    return state
 
 
-def keep_certificates(state: State, api: Api, namespace: str, ca_lifetime: timedelta) -> None:
-    keeper = CertificateKeeper(api, namespace, ca_lifetime, state.serve_certificate)
-    state.watches |= keeper.watches
-    state.loops.append(keeper.run)
+class _ClusterFacts:
+    def __init__(self, service: Service, api: Api, namespace: str, companion: Companion) -> None:
+        self._api, self._companion = api, companion
+        self._labels = Informer(api, paths.NAMESPACES, Namespace, project=_labels_of)
+        service.watch("namespaces", self._labels)
+
+        self._priority_classes = Informer(api, paths.PRIORITY_CLASSES, PriorityClass)
+        self._runtime_classes = Informer(api, paths.RUNTIME_CLASSES, RuntimeClass)
+        service.watch("priority-classes", self._priority_classes, optional=True)
+        service.watch("runtime-classes", self._runtime_classes, optional=True)
+
+        self._heartbeat = Heartbeat()
+        if not companion.fault:
+            service.watch("lease", self._heartbeat.follow(api, namespace, companion.name))
+
+        self._minor_version = _OLDEST_MINOR_VERSION
+        service.loops.append(lambda: keep_trying(self._read_version, "reading the version"))
+
+    def current(self) -> Facts:
+        companion = self._companion
+        if not companion.fault and not self._heartbeat.alive():
+            companion = Companion(companion.name, "scheduler-down")
+        return Facts(
+            companion=companion,
+            namespace_labels=self._labels.store,
+            minor_version=self._minor_version,
+            priority_classes=_known_to_exist(self._priority_classes),
+            runtime_classes=_known_to_exist(self._runtime_classes),
+        )
+
+    def _read_version(self) -> None:
+        version, _ = self._api.version_and_time()
+        if match := re.match(r"v1\.(\d+)", version):
+            self._minor_version = int(match[1])
+        time.sleep(_VERSION_SECONDS)
+
+
+def _labels_of(namespace: Namespace) -> dict[str, str]:
+    return namespace["metadata"].get("labels", {})
+
+
+def _known_to_exist(classes: Informer[T]) -> Mapping[str, T]:
+    """The API server rejects a pod whose class is missing, so an outdated list will not do."""
+    return {} if classes.error else classes.store

@@ -1,7 +1,7 @@
 """The CAs that the replicas share, and how their Secret stores them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any
 
 import msgspec
 from cryptography import x509
@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, load_pem_priv
 from webhook.tls.issue import BACKDATE, KeyPair
 
 SECRET_KEY = "authorities.json"
+_VERSION = 1
 
 
 class Authority(msgspec.Struct, frozen=True, rename="camel"):
@@ -40,18 +41,32 @@ class Authority(msgspec.Struct, frozen=True, rename="camel"):
         return KeyPair(self.certificate.encode(), self.key.encode())
 
 
+class UnknownVersion(Exception):
+    """Another release wrote the Secret, in a format that this one cannot read."""
+
+
+class _Versioned(msgspec.Struct):
+    version: Any
+
+
 class _Stored(msgspec.Struct):
-    version: Literal[1]
+    version: int
     authorities: list[Authority]  # Oldest first.
 
 
 def encode(authorities: list[Authority]) -> bytes:
-    return msgspec.json.encode(_Stored(1, authorities))
+    return msgspec.json.encode(_Stored(_VERSION, authorities))
 
 
 def decode(stored: bytes) -> list[Authority]:
-    """A damaged Secret holds no CA, and is replaced like a missing one."""
+    """Raises UnknownVersion. A damaged Secret holds no CA, and is replaced like a missing one."""
     try:
+        version = msgspec.json.decode(stored, type=_Versioned).version
+        if version != _VERSION:
+            raise UnknownVersion(
+                f"its format is version {version!r:.20}, and this release reads only {_VERSION}. "
+                "Run the release that wrote it, or delete it to get a new CA"
+            )
         return msgspec.json.decode(stored, type=_Stored).authorities
     except ValueError:
         return []

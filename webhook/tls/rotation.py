@@ -1,7 +1,7 @@
 """The next thing that a replica should do about certificates.
 
 The invariant: every replica's leaf chains to a CA that the API server already trusts. A fail-open
-webhook that breaks it misses pods without a sound. So a successor is stored, then published, then
+webhook that breaks it misses pods silently. So a new CA is stored, then published, then
 left to settle, and only then signs. Replicas need no leader: they all run this, and their writes
 are conditional.
 """
@@ -44,6 +44,11 @@ def margin_for(lifetime: timedelta) -> timedelta:
     return min(timedelta(minutes=5), lifetime / 12)
 
 
+def lifetime_of(stored: list[Authority]) -> timedelta:
+    """The lifetime that the newest CA was made with. With no CA, the default."""
+    return stored[-1].expires - stored[-1].issued if stored else timedelta(days=365)
+
+
 def next_step(
     now: datetime,
     margin: timedelta,
@@ -52,43 +57,78 @@ def next_step(
     leaf_issuer: str | None,
 ) -> Store | Publish | Sign | None:
     """`bundles` has each webhook's caBundle, and `leaf_issuer` is the CA behind our leaf."""
+    if renewal := _renewal(now, margin, stored, bundles):
+        return renewal
+    step = next_step_as_follower(now, margin, stored, bundles, leaf_issuer)
+    if isinstance(step, Sign) and not _holds(stored, leaf_issuer):
+        return step  # Serving comes before bookkeeping.
+    observed = [_with_trust(authority, now, margin, bundles) for authority in stored]
+    if observed != stored:
+        return Store(observed, "a CA has entered or left the caBundles")
+    return step
 
-    def trusted_for(authority: Authority, period: timedelta) -> bool:
-        return authority.trusted_since is not None and now - authority.trusted_since >= period
 
-    valid = [authority for authority in stored if authority.expires > now]
-    signers = [authority for authority in valid if authority.key]
+def next_step_as_follower(
+    now: datetime,
+    margin: timedelta,
+    stored: list[Authority],
+    bundles: list[bytes],
+    leaf_issuer: str | None,
+) -> Publish | Sign | None:
+    """For a process that uses the CAs in the Secret, and leaves changing them to the webhook."""
+    signers = _signers(stored, now)
     if not signers:
-        # Other replicas may still serve leaves from the CAs in the bundle.
-        outgoing = dict.fromkeys(
-            a for bundle in bundles for a in in_bundle(bundle) if a.expires > now
-        )
-        return Store(list(outgoing), "there is no usable CA", add_new=True)
-    if valid != stored:
-        return Store(valid, "a CA has expired")
-    if signers != stored and any(trusted_for(signer, 2 * margin) for signer in signers):
-        return Store(signers, "replicas have moved off the CA whose Secret was lost")
-    newest = signers[-1]
-    if now >= newest.issued + (newest.expires - newest.issued) * 2 / 3:
-        return Store(stored, "the CA is two thirds through its life", add_new=True)
-
-    settled = [signer for signer in signers if trusted_for(signer, margin)]
-    if leaf_issuer not in [authority.certificate for authority in stored]:
+        return None
+    settled = [signer for signer in signers if _trusted_for(signer, now, margin)]
+    if not _holds(stored, leaf_issuer):
         # With nothing to serve there is nothing to protect, so a first install does not wait.
         return Sign(settled[-1] if settled else signers[0], "there is no usable leaf")
-
-    def with_trust(authority: Authority) -> Authority:
-        if authority in settled:
-            return authority
-        published = bundles and all(authority.certificate.encode() in b for b in bundles)
-        return replace(
-            authority, trusted_since=authority.trusted_since or now if published else None
-        )
-
-    if (observed := list(map(with_trust, stored))) != stored:
-        return Store(observed, "a CA has entered or left the caBundles")
     if any(bundle != bundle_of(stored) for bundle in bundles):
         return Publish(bundle_of(stored))
     if settled and leaf_issuer != settled[-1].certificate:
         return Sign(settled[-1], "a newer CA has settled")
     return None
+
+
+def _renewal(
+    now: datetime, margin: timedelta, stored: list[Authority], bundles: list[bytes]
+) -> Store | None:
+    """Adds a CA or drops one, if that is due."""
+    signers = _signers(stored, now)
+    if not signers:
+        # Other replicas may still serve leaves from the CAs in the bundle.
+        published = [authority for bundle in bundles for authority in in_bundle(bundle)]
+        outgoing = [authority for authority in dict.fromkeys(published) if authority.expires > now]
+        return Store(outgoing, "there is no usable CA", add_new=True)
+    valid = [authority for authority in stored if authority.expires > now]
+    if valid != stored:
+        return Store(valid, "a CA has expired")
+    if signers != stored and any(_trusted_for(signer, now, 2 * margin) for signer in signers):
+        return Store(signers, "replicas have moved off the CA whose Secret was lost")
+    newest = signers[-1]
+    if now >= newest.issued + (newest.expires - newest.issued) * 2 / 3:
+        return Store(stored, "the CA is two thirds through its life", add_new=True)
+    return None
+
+
+def _with_trust(
+    authority: Authority, now: datetime, margin: timedelta, bundles: list[bytes]
+) -> Authority:
+    """Starts a CA's wait once it is in every bundle, and again if it leaves one before settling."""
+    if authority.key and _trusted_for(authority, now, margin):
+        return authority
+    if bundles and all(authority.certificate.encode() in bundle for bundle in bundles):
+        return replace(authority, trusted_since=authority.trusted_since or now)
+    return replace(authority, trusted_since=None)
+
+
+def _signers(stored: list[Authority], now: datetime) -> list[Authority]:
+    return [authority for authority in stored if authority.key and authority.expires > now]
+
+
+def _trusted_for(authority: Authority, now: datetime, period: timedelta) -> bool:
+    return authority.trusted_since is not None and now - authority.trusted_since >= period
+
+
+def _holds(stored: list[Authority], certificate: str | None) -> bool:
+    return any(authority.certificate == certificate for authority in stored)

@@ -6,32 +6,34 @@ from typing import Literal
 
 from webhook.rules.config_map import checksum
 from webhook.rules.model import Rules
+from webhook.serving.threads import run_in_thread
 from webhook.yamlfile.document import BadFile
 
 log = logging.getLogger(__name__)
 
-Load = Callable[[], Rules]
+RulesState = Literal["current", "stale", "none"]
 
 
 class LiveRules:
-    def __init__(self, run: Callable[[Load], Rules | BadFile]) -> None:
-        """`run` calls a load, and lets the server go on answering while a long one lasts."""
-        self._run = run
+    def __init__(self) -> None:
         self.rules: Rules | None = None
         self.hash = ""
-        self.state: Literal["current", "stale", "none"] = "none"
+        self.state: RulesState = "none"
+        self.on_change: Callable[[], None] = lambda: None
 
-    def start_with(self, rules: Rules, text: str | bytes) -> None:
+    def put_in_force(self, rules: Rules, text: str | bytes) -> None:
         self.rules, self.hash, self.state = rules, checksum(text), "current"
+        self.on_change()
 
-    def offer(self, text: str | bytes, load: Load) -> bool:
+    def offer(self, text: str | bytes, load: Callable[[], Rules]) -> bool:
         """Puts the rules in force if they are good, and says whether they were."""
         if checksum(text) != self.hash:
-            result = self._run(load)
-            if isinstance(result, BadFile):
-                self.reject(result.lines)
+            try:
+                # A mebibyte of rules takes seconds, and the API server waits only two for a pod.
+                self.put_in_force(run_in_thread(load), text)
+            except BadFile as bad:
+                self.reject(bad.lines)
                 return False
-            self.rules, self.hash = result, checksum(text)
         self.state = "current"
         log.info("rules in force", extra={"hash": self.hash, "count": len(self.rules or ())})
         return True

@@ -1,0 +1,97 @@
+"""One JSON object a line, on standard error. Writing a record never waits and never fails."""
+
+import json
+import logging
+import os
+import select
+import traceback
+from collections import deque
+from datetime import UTC, datetime
+
+import msgspec
+from gevent import monkey
+from prometheus_client import Counter
+
+DROPPED = Counter(
+    "jobpack_log_records_dropped",
+    "Log records that were lost, because standard error was full or closed.",
+    registry=None,
+)
+
+_BACKLOG_BYTES = 2**20  # About 4,000 decisions.
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
+# It escapes all but printable ASCII, so no name can send control codes to a terminal.
+_ENCODER = json.JSONEncoder(
+    separators=(",", ":"), default=lambda value: msgspec.to_builtins(value, enc_hook=str)
+)
+
+
+class _Output:
+    """Writes only what the reader has room for, and keeps the rest for later.
+
+    The descriptor is not made non-blocking, as that would change it for all who share it.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._backlog: deque[bytes] = deque()
+        self._backlog_bytes = 0
+        # Not gevent's versions, which would switch to another request in the middle of a record.
+        self._lock = monkey.get_original("_thread", "RLock")()
+        self._room = monkey.get_original("select", "poll")()
+        self._room.register(descriptor, select.POLLOUT)
+
+    def add(self, line: bytes) -> None:
+        with self._lock:
+            if self._backlog_bytes < _BACKLOG_BYTES:
+                self._backlog.append(line)
+                self._backlog_bytes += len(line)
+            else:
+                DROPPED.inc()
+            self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            while self._backlog and self._room.poll(0):
+                line = self._backlog.popleft()
+                try:
+                    # A pipe that polls as writable takes this much without blocking.
+                    done = os.write(self._descriptor, line[: select.PIPE_BUF])
+                except OSError:
+                    done = len(line)
+                    DROPPED.inc()
+                self._backlog_bytes -= done
+                if done < len(line):
+                    self._backlog.appendleft(line[done:])
+
+
+_output = _Output(2)
+
+
+def write(level: str, message: str, **fields: object) -> None:
+    """For a record on every request, where `logging` would cost three times as much."""
+    record = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
+    _output.add(_ENCODER.encode(record).encode() + b"\n")
+
+
+def flush() -> None:
+    """Writes as much of the backlog as the reader has room for."""
+    _output.flush()
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = {key: value for key, value in vars(record).items() if key not in _STANDARD_FIELDS}
+        if record.exc_info:
+            fields["traceback"] = "".join(traceback.format_exception(*record.exc_info))
+        write(record.levelname.lower(), record.getMessage(), **fields)
+
+
+def capture_logging() -> None:
+    """Sends all of `logging` here: ours, gunicorn's and the libraries'."""
+    logging.basicConfig(level=logging.INFO, handlers=[_Handler()], force=True)
+    logging.captureWarnings(True)
+    gunicorn = logging.getLogger("gunicorn.error")
+    gunicorn.handlers.clear()
+    gunicorn.propagate = True
+    gunicorn.setLevel(logging.WARNING)  # It would announce an http:// address, as TLS is ours.
