@@ -220,7 +220,6 @@ spec:
             - --listen=:10250
             - --metrics-listen=:9090
             - --scheduler-name=jobpack-scheduler
-            - --ca-lifetime=365d
           readinessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
             periodSeconds: 2

@@ -159,12 +159,12 @@ spec:
         - name: webhook
           args:
             - serve
+            - --ca-lifetime=365d
             - --in-cluster
             - --namespace=jobpack
             - --listen=:10250
             - --metrics-listen=:9090
             - --scheduler-name=jobpack-scheduler
-            - --ca-lifetime=365d
           readinessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
             # Time to start and then see the Lease renewed: until then, its jobs would not be packed.

@@ -23,8 +23,6 @@
 {{- if .root.Values.tls.secretName }}
 - --tls-cert=/etc/jobpack/tls/tls.crt
 - --tls-key=/etc/jobpack/tls/tls.key
-{{- else }}
-- --ca-lifetime={{ .root.Values.tls.caLifetime }}
 {{- end }}
 {{- range (include "jobpack.settings" . | fromYaml).extraArgs }}
 - {{ quote . }}

@@ -6,6 +6,12 @@
         - name: webhook
           args:
             - serve
+            {{- if not .Values.tls.secretName }}
+            - --ca-lifetime={{ .Values.tls.caLifetime }}
+            {{- end }}
+            {{- if not (include "jobpack.companion" .) }}
+            - --no-companion
+            {{- end }}
             {{- include "jobpack.server.args" $webhook | nindent 12 }}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
