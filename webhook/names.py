@@ -6,8 +6,10 @@ CONTROLLER = "jobpack-controller"  # Its Deployment, Service, ServiceAccount and
 
 ENABLED_LABEL = "jobpack.io/enabled"
 SKIP_LABEL = "jobpack.io/skip"
+COLOCATE_LABEL = "jobpack.io/colocate"
 RULES_ANNOTATION = "jobpack.io/rules"
 HASH_ANNOTATION = "jobpack.io/placement-hash"
+LEARNT_ANNOTATION = "jobpack.io/learnt-requests"  # The containers whose requests were learnt.
 
 # A dry-run pod with this annotation always gets this warning back, which proves the whole path.
 PROBE_ANNOTATION = "jobpack.io/probe"

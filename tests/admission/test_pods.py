@@ -9,7 +9,7 @@ from tests.samples import POD_NAMES, rules_of
 from webhook.admission.pods import review_pod
 from webhook.admission.review import Malformed
 from webhook.placement.decide import decide
-from webhook.placement.facts import Companion, Facts
+from webhook.placement.facts import Facts
 from webhook.rules.load import shipped_rules
 
 SHIPPED = shipped_rules()
@@ -30,7 +30,7 @@ def test_decoding_only_some_fields_gives_the_patch_that_the_whole_pod_would(name
     pod["spec"]["containers"][0].setdefault("resources", {})["claims"] = [{"name": "gpu"}]
     review["request"]["object"] = pod
     patch = json.loads(base64.b64decode(respond(review, rules).get("patch", "W10=")))
-    assert patch == decide(pod, rules, "ci", None, Companion()).patch
+    assert patch == decide(pod, rules, "ci", Facts()).patch
     claims = jsonpatch.apply_patch(pod, patch)["spec"]["containers"][0]["resources"]["claims"]
     assert claims == [{"name": "gpu"}]
 

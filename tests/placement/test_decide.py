@@ -1,41 +1,18 @@
 """The merge rules, by example. Each applies the patch and compares the whole pod."""
 
-import copy
-
-import jsonpatch
 import pytest
 
 from hack.samples import sample_pod
-from tests.samples import job, rules_of
-from webhook.kube.node_affinity import PREFERRED, REQUIRED
+from tests.placement.placing import BINPACK, CI, admit, codes, is_in, place, requiring
+from tests.samples import job
+from webhook.kube.node_affinity import PREFERRED
 from webhook.kube.tolerations import API_SERVER_DEFAULTS
 from webhook.names import COMPANION, HASH_ANNOTATION, RULES_ANNOTATION
-from webhook.placement.decide import Companion, decide
+from webhook.placement.facts import Companion
 from webhook.rules.builtin import PRESETS
 from webhook.rules.load import shipped_rules
 
-BINPACK = {"presets": ["binpack"]}
-CI = {"key": "dedicated", "operator": "Equal", "value": "ci", "effect": "NoSchedule"}
 ALIVE, DEAD = Companion(), Companion(fault="scheduler-down")
-
-
-def place(pod, *rules, companion=ALIVE):
-    """The pod afterwards, without jobpack's stamps, and the decision."""
-    decision = decide(pod, rules_of(*rules), "ci", {}, companion)
-    after = jsonpatch.apply_patch(pod, decision.patch)
-    annotations = after["metadata"].pop("annotations", {})
-    if rest := {k: v for k, v in annotations.items() if not k.startswith("jobpack.io/")}:
-        after["metadata"]["annotations"] = rest
-    return after, decision
-
-
-def is_in(key, *values):
-    return {"key": key, "operator": "In", "values": list(values)}
-
-
-def requiring(*terms):
-    terms = [{"matchExpressions": term} if term else {} for term in terms]
-    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
 
 
 def without_requests(pod):
@@ -44,11 +21,11 @@ def without_requests(pod):
 
 
 def test_the_shipped_rules_pack_protect_and_stamp_a_job():
-    patch = decide(job(), shipped_rules(), "ci", {}, ALIVE).patch
+    after, _ = admit(job(), shipped_rules())
     # Running pods carry this hash. If it changes, an upgrade makes all of them look out of date.
     stamps = {RULES_ANNOTATION: "ci-jobs", HASH_ANNOTATION: "173b2c060aa4f26e"}
     annotations = PRESETS["no-evict"]["set"]["annotations"] | stamps
-    assert jsonpatch.apply_patch(job(), patch) == job({}, annotations, schedulerName=COMPANION)
+    assert after == job({}, annotations, schedulerName=COMPANION)
 
 
 @pytest.mark.parametrize(
@@ -160,31 +137,16 @@ def test_a_node_pool_expands_to_affinity(match, affinity):
 def test_in_a_contradiction_the_pods_own_stands_with_a_warning(own, wanted):
     after, decision = place(job(**own), {"set": wanted | {"tolerations": [CI]}})
     assert after == job(**own, tolerations=[CI])
-    assert "contradicts the pod's own" in decision.warnings[0]
+    assert "contradicts the pod's own" in decision.warnings[0].text
 
 
 def test_between_two_rules_that_contradict_the_later_wins_with_a_warning():
     first = {"set": {"nodeSelector": {"pool": "a", "disk": "ssd"}}}
     after, decision = place(job(), first, {"set": {"affinity": requiring([is_in("pool", "b")])}})
     assert after == job(nodeSelector={"disk": "ssd"}, affinity=requiring([is_in("pool", "b")]))
-    assert decision.warnings == [
+    assert [warning.text for warning in decision.warnings] == [
         "rule r0: its nodeSelector pool=a is left out: it contradicts a later rule"
     ]
-
-
-def test_a_job_with_no_requests_is_spread_and_told_why():
-    after, decision = place(without_requests(job()), BINPACK)
-    spread = copy.deepcopy(PRESETS["spread-nodes"]["set"])
-    assert after == without_requests(job(**spread, schedulerName=COMPANION))
-    assert "defaultRequests" in decision.warnings[0]
-
-
-def test_in_a_namespace_of_its_own_such_a_job_keeps_the_default_scheduler():
-    def scheduler(pod):
-        decision = decide(pod, rules_of(BINPACK), "ci-job-7", {}, ALIVE)
-        return jsonpatch.apply_patch(pod, decision.patch)["spec"].get("schedulerName")
-
-    assert (scheduler(without_requests(job())), scheduler(job())) == (None, COMPANION)
 
 
 def test_affinity_that_would_make_the_pod_too_large_to_store_is_left_out():
@@ -193,16 +155,7 @@ def test_affinity_that_would_make_the_pod_too_large_to_store_is_left_out():
     pools = requiring(*([is_in("pool", f"p{n}")] for n in range(16)))
     after, decision = place(pod, {"set": {"affinity": pools}})
     assert after == pod
-    assert "128 KiB" in decision.warnings[0]
-
-
-def test_default_requests_go_only_to_a_pod_with_none_anywhere():
-    rule = BINPACK | {"set": {"defaultRequests": {"cpu": "1"}}}
-    after, decision = place(without_requests(job()), rule)
-    assert (after, decision.warnings) == (job(schedulerName=COMPANION), [])
-    init = [{"name": "init", "resources": {"limits": {"memory": "1Gi"}}}]
-    after, _ = place(without_requests(job(initContainers=init)), rule)
-    assert after == without_requests(job(initContainers=init, schedulerName=COMPANION))
+    assert "128 KiB" in decision.warnings[0].text
 
 
 EVERYTHING = {
@@ -231,7 +184,8 @@ def test_an_audit_rule_reports_but_touches_neither_the_pod_nor_its_stamps():
     assert alone.patch == []
     _, beside = place(job(), BINPACK, audit)
     assert beside.patch == place(job(), BINPACK)[1].patch
-    assert beside.warnings == ["audit rule r1 would change affinity, annotations, tolerations"]
+    assert beside.audited == {"r1": ["affinity", "annotations", "tolerations"]}
+    assert codes(beside) == ["audit"]
 
 
 def test_the_hash_follows_meaning_alone():

@@ -3,14 +3,14 @@
 import copy
 import itertools
 
-import jsonpatch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from tests.placement.placing import admit, codes
 from tests.samples import job, rules_of
 from webhook.kube.node_affinity import PREFERRED, REQUIRED
 from webhook.kube.tolerations import API_SERVER_DEFAULTS
-from webhook.placement.decide import Companion, decide
+from webhook.placement.facts import Companion
 from webhook.rules.builtin import PRESETS
 from webhook.yamlfile.document import BadFile
 
@@ -77,7 +77,14 @@ def cases(draw):
     spec = pod["spec"]
     spec["containers"][0]["resources"] = {"requests": draw(requests), "future": 1}
     affinity = spec.get("affinity", {})
-    for holder in (pod, spec, affinity, affinity.get("nodeAffinity", {})):
+    nodes = affinity.get("nodeAffinity", {})
+    for holder in (
+        pod,
+        spec,
+        affinity,
+        nodes,
+        *nodes.get(REQUIRED, {}).get("nodeSelectorTerms", ()),
+    ):
         holder["future"] = {"field": [1]}
     written = draw(st.lists(rule, min_size=1, max_size=3))
     try:
@@ -89,11 +96,6 @@ def cases(draw):
         )
     except BadFile:
         assume(False)
-
-
-def admit(pod, rules, companion):
-    decision = decide(pod, rules, "ci", {}, companion)
-    return jsonpatch.apply_patch(pod, decision.patch), decision
 
 
 def holds(expression, node):
@@ -133,8 +135,8 @@ def contains(whole, part):
 @given(cases())
 def test_a_second_pass_changes_nothing(case):
     pod, _, rules, companion = case
-    once, _ = admit(pod, rules, companion)
-    assert admit(once, rules, companion)[1].patch == []
+    once, _ = admit(pod, rules, companion=companion)
+    assert admit(once, rules, companion=companion)[1].patch == []
 
 
 @settings(max_examples=300)
@@ -142,7 +144,7 @@ def test_a_second_pass_changes_nothing(case):
 def test_nothing_of_the_pods_own_is_lost_and_unknown_fields_survive(case):
     pod, written, rules, companion = case
     own = copy.deepcopy(pod)
-    after, _ = admit(pod, rules, companion)
+    after, _ = admit(pod, rules, companion=companion)
     assert pod == own
     overridden = {field for rule in written for field in rule["override"]}
     if "annotations" in overridden:
@@ -158,13 +160,13 @@ def test_nothing_of_the_pods_own_is_lost_and_unknown_fields_survive(case):
 @given(cases())
 def test_eligible_nodes_are_those_that_pod_and_rules_allow_and_never_more_than_the_pods_own(case):
     pod, written, rules, companion = case
-    after, decision = admit(pod, rules, companion)
+    after, decision = admit(pod, rules, companion=companion)
     own, result = eligible(pod["spec"]), eligible(after["spec"])
     if allowed_by_all := own.intersection(*(eligible(rule["set"]) for rule in written)):
         assert result == allowed_by_all
     elif own:
         assert result <= own
         assert result
-        assert any("contradicts" in warning for warning in decision.warnings)
+        assert "constraint-left-out" in codes(decision)
     else:
         assert not result

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.samples import job, rules_of
-from webhook.rules.model import LABELS_UNKNOWN, Subject
+from webhook.rules.matching import EXCLUDED, LABELS_UNKNOWN, Subject
 
 
 def with_gpus(count):
@@ -33,7 +33,7 @@ CRITERIA = [
 def test_each_criterion_matches_and_excludes(key, met, unmet):
     pod, labels = with_gpus(1), {"env": "ci"}
     assert miss({"match": {key: met}}, pod, labels) is None
-    assert miss({"exclude": {key: met}}, pod, labels) == "its exclude matches the pod"
+    assert miss({"exclude": {key: met}}, pod, labels) == EXCLUDED
     assert miss({"exclude": {key: unmet}}, pod, labels) is None
     every_other_is_met = {name: value for name, value, _ in CRITERIA} | {key: unmet}
     assert miss({"match": every_other_is_met}, pod, labels)
@@ -41,7 +41,7 @@ def test_each_criterion_matches_and_excludes(key, met, unmet):
 
 def test_a_request_for_no_gpus_is_no_request():
     reason = miss({"match": {"resources": ["nvidia.com/gpu"]}}, with_gpus("0"), {})
-    assert reason == "the pod does not request nvidia.com/gpu"
+    assert reason.text == "the pod does not request nvidia.com/gpu"
 
 
 @pytest.mark.parametrize("section", ["match", "exclude"])

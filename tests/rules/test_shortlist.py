@@ -1,7 +1,7 @@
 import itertools
 
 from tests.samples import job, rules_of
-from webhook.rules.model import LABELS_UNKNOWN, Subject
+from webhook.rules.matching import LABELS_UNKNOWN, Subject
 from webhook.rules.shortlist import shortlist
 
 GLOBS = ["a", "ab", "a*", "*b", "?b", "[ab]b", "a[", "a?*"]

@@ -2,19 +2,21 @@
 
 import traceback
 from pathlib import PurePath
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import msgspec
 
+from webhook.admission import probe
 from webhook.admission.review import Envelope, Request, Review, allow, envelope
-from webhook.kube import Json
-from webhook.kube.pod import PlacementFields, pod_name
-from webhook.names import PROBE_ANNOTATION, PROBE_REPLY
-from webhook.placement.decide import Decision, decide
+from webhook.kube.objects import Pod
+from webhook.kube.pod import pod_name
+from webhook.names import PROBE_ANNOTATION
+from webhook.placement.decide import decide
+from webhook.placement.decision import Decision, left_as_it_came
 from webhook.placement.facts import Facts
 from webhook.rules.model import Rules
 
-_DECODER = msgspec.json.Decoder(Review[Request[PlacementFields]])
+_DECODER = msgspec.json.Decoder(Review[Request[Pod]])
 
 
 class Answer(NamedTuple):
@@ -32,10 +34,12 @@ class Answer(NamedTuple):
             "pod": self.pod[:253],
             "outcome": decision.outcome,
             "reason": decision.reason,
+            "detail": decision.detail,
             "rules": decision.rules,
             "audited": decision.audited,
             "placementHash": decision.placement_hash,
-            "warnings": decision.warnings,
+            "changed": list(decision.changes),
+            "warnings": [warning.text for warning in decision.warnings],
             "dryRun": self.dry_run,
         }
 
@@ -44,34 +48,37 @@ def review_pod(body: bytes, rules: Rules | None, facts: Facts) -> Answer:
     """Raises Malformed, and nothing else. `rules` is None while there are no valid ones."""
     try:
         request = _DECODER.decode(body).request
-        pod = cast(Json, request.object)
-        if reason := _not_a_new_pod(request):
-            decision = Decision("skipped", reason)
+        pod = request.object
+        if not _is_new_pod(request):
+            decision = _not_a_new_pod()
+        elif pod is None:
+            decision = left_as_it_came("error", "internal-error", "the review holds no pod")
         elif rules is None:
-            decision = _failure("there are no valid rules")
+            decision = left_as_it_came("error", "no-rules", "there are no valid rules")
         else:
-            labels = facts.namespace_labels.get(request.namespace)
-            decision = decide(pod, rules, request.namespace, labels, facts.companion)
+            decision = decide(pod, rules, request.namespace, facts)
+        warnings = [warning.text for warning in decision.warnings]
         if request.dry_run and pod and PROBE_ANNOTATION in pod["metadata"].get("annotations", ()):
-            decision.warnings.append(PROBE_REPLY)
-        reply = allow(request.uid, decision.warnings, decision.patch)
+            warnings.insert(0, probe.write_reply(decision))  # The API server may drop later ones.
+        reply = allow(request.uid, warnings, decision.patch)
         name = pod_name(pod) if pod else request.name
         return Answer(reply, decision, request.namespace, name, bool(request.dry_run))
     except Exception as error:  # noqa: BLE001 - the admission boundary: no bug may stop a job
         bare = envelope(body)
-        reason = _not_a_new_pod(bare)
-        decision = Decision("skipped", reason) if reason else _failure(_without_values(error))
-        reply = allow(bare.uid, decision.warnings)
+        decision = _not_a_new_pod()
+        if _is_new_pod(bare):
+            decision = left_as_it_came("error", "internal-error", _without_values(error))
+        reply = allow(bare.uid, [warning.text for warning in decision.warnings])
         return Answer(reply, decision, bare.namespace, bare.name, bool(bare.dry_run))
 
 
-def _not_a_new_pod(request: Envelope) -> str | None:
+def _is_new_pod(request: Envelope) -> bool:
     is_pod = (request.kind.group, request.kind.kind, request.sub_resource) == ("", "Pod", "")
-    return None if is_pod and request.operation == "CREATE" else "it is not the creation of a pod"
+    return is_pod and request.operation == "CREATE"
 
 
-def _failure(reason: str) -> Decision:
-    return Decision("error", reason, warnings=[f"the pod is left as it came: {reason}"])
+def _not_a_new_pod() -> Decision:
+    return Decision("skipped", "not-a-new-pod", "it is not the creation of a pod")
 
 
 def _without_values(error: Exception) -> str:

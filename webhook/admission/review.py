@@ -6,6 +6,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 import msgspec
 
 from webhook.kube import Json
+from webhook.placement.patch import Operation
 
 # The API server takes 3 MiB from a client; defaults, managedFields and JSON make a review larger.
 MAX_REVIEW_BYTES = 8 * 2**20
@@ -53,7 +54,7 @@ def envelope(body: bytes) -> Envelope:
         raise Malformed(f"not an admission.k8s.io/v1 AdmissionReview: {error}") from None
 
 
-def allow(uid: str, warnings: Sequence[str] = (), patch: Sequence[Json] = ()) -> bytes:
+def allow(uid: str, warnings: Sequence[str] = (), patch: Sequence[Operation] = ()) -> bytes:
     response: Json = {"uid": uid, "allowed": True}
     if warnings:
         response["warnings"] = [f"jobpack: {warning}" for warning in warnings]

@@ -7,7 +7,7 @@ import click
 from webhook.cli.output import CouldNotRun
 
 if TYPE_CHECKING:
-    from webhook.kube import Json
+    from webhook.kube.objects import Pod
     from webhook.rules.model import Rules
 
 
@@ -31,7 +31,7 @@ def read_rules(path: str | None) -> "Rules":
         raise CouldNotRun("the rules are not valid:", *bad.lines) from None
 
 
-def read_pods(path: str) -> "list[Json]":
+def read_pods(path: str) -> "list[Pod]":
     from webhook.yamlfile.manifests import MAX_BYTES, pods_in, read_documents
 
     try:

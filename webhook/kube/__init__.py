@@ -1,9 +1,9 @@
-"""What Kubernetes' own names and shapes mean: selectors, tolerations, quantities, manifests.
+"""What Kubernetes' own names and shapes mean: objects, selectors, tolerations and quantities.
 
 Nothing here knows about rules or talks to a cluster.
 """
 
 from typing import Any
 
-# A piece of a Kubernetes object as it came off the wire. Plain dicts keep unknown fields.
+# JSON of no fixed shape. Kubernetes' own objects have their types in `objects`.
 Json = dict[str, Any]

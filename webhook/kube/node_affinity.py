@@ -4,71 +4,96 @@ Terms are alternatives, and the expressions of one term must all hold. No terms 
 node, but an empty term allows none.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Final
 
 import msgspec
 
-from webhook.kube import Json, selectors
+from webhook.kube import selectors
+from webhook.kube.objects import Affinity, Node, NodeTerm, PodSpec
 from webhook.kube.selectors import Requirement
 
 REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED: Final = "preferredDuringSchedulingIgnoredDuringExecution"
+_TERM_FIELDS: Final = ("matchExpressions", "matchFields")
+
+HOSTNAME = "kubernetes.io/hostname"
+# Keeps matchFields apart from labels: no label key holds a space.
+_FIELD = "field "
+NODE_NAME = f"{_FIELD}metadata.name"
 
 # ANDing multiplies terms. The scheduler tries each on every node, and etcd must store them all.
 _MAX_TERMS = 128
 _MAX_BYTES = 128 * 1024
 TOO_MUCH = "more than 128 terms or 128 KiB"
 
-# Keeps matchFields apart from labels: no label key holds a space.
-_FIELD = "field "
+
+def required_terms(spec: PodSpec) -> list[NodeTerm]:
+    return terms_in(spec.get("affinity", {}))
 
 
-def required_terms(spec: Json) -> list[Json]:
-    node_affinity = spec.get("affinity", {}).get("nodeAffinity", {})
-    return list(node_affinity.get(REQUIRED, {}).get("nodeSelectorTerms") or ())
+def terms_in(affinity: Affinity) -> list[NodeTerm]:
+    required = affinity.get("nodeAffinity", {}).get(REQUIRED)
+    return required["nodeSelectorTerms"] if required else []
 
 
-def requirements(term: Json) -> list[Requirement]:
+def requirements(term: NodeTerm) -> list[Requirement]:
     fields = selectors.from_expressions(term.get("matchFields", ()), _FIELD)
     return selectors.from_expressions(term.get("matchExpressions", ())) + fields
 
 
-def allows_node(node_selector: Mapping[str, str], terms: list[Json], node: Json) -> bool:
+def alternatives(terms: list[NodeTerm]) -> list[list[Requirement]]:
+    """A node is allowed if it meets all the requirements of any one of these."""
+    if not terms:
+        return [[]]
+    return [wanted for wanted in map(requirements, terms) if wanted]
+
+
+def allows_node(node_selector: Mapping[str, str], terms: list[NodeTerm], node: Node) -> bool:
     metadata = node["metadata"]
-    labels = {**metadata.get("labels", {}), f"{_FIELD}metadata.name": metadata["name"]}
-    selected = node_selector.items() <= labels.items()
-    return selected and any(selectors.satisfied(way, labels) for way in _ways(terms))
+    labels = {**metadata.get("labels", {}), NODE_NAME: metadata.get("name", "")}
+    if not node_selector.items() <= labels.items():
+        return False
+    return any(selectors.satisfied(wanted, labels) for wanted in alternatives(terms))
 
 
-def allows_any_node(node_selector: Mapping[str, str], terms: list[Json]) -> bool:
+def allows_any_node(node_selector: Mapping[str, str], terms: list[NodeTerm]) -> bool:
     """False only where the constraints provably contradict each other."""
-    for way in _ways(terms):
-        rivals = {each.key: node_selector[each.key] for each in way if each.key in node_selector}
-        if selectors.satisfiable(way + selectors.from_labels(rivals)):
+    for wanted in alternatives(terms):
+        same_keys = {r.key: node_selector[r.key] for r in wanted if r.key in node_selector}
+        if selectors.satisfiable(wanted + selectors.from_labels(same_keys)):
             return True
     return False
 
 
-def describe(node_selector: Mapping[str, str], terms: list[Json]) -> str:
+def required_values(node_selector: Mapping[str, str], terms: list[NodeTerm], key: str) -> set[str]:
+    """The values of which a node's label must have one. Empty if the choice is not so limited."""
+    if key in node_selector:
+        return {node_selector[key]}
+    values: set[str] = set()
+    for wanted in alternatives(terms):
+        listed = [r.values for r in wanted if r.key == key and r.operator == "In"]
+        if not listed:
+            return set()
+        values |= frozenset.intersection(*listed)
+    return values
+
+
+def describe(node_selector: Mapping[str, str], terms: list[NodeTerm]) -> str:
     always = selectors.from_labels(node_selector)
-    return " or ".join(", ".join(map(str, always + way)) for way in _ways(terms))
+    return " or ".join(", ".join(map(str, always + wanted)) for wanted in alternatives(terms))
 
 
-def _ways(terms: list[Json]) -> Iterable[list[Requirement]]:
-    return filter(None, map(requirements, terms)) if terms else [[]]
-
-
-def is_too_much(terms: list[Json]) -> bool:
+def is_too_much(terms: list[NodeTerm]) -> bool:
     return len(terms) > _MAX_TERMS or len(msgspec.json.encode(terms)) > _MAX_BYTES
 
 
-def intersect(own: list[Json], added: list[Json]) -> list[Json] | None:
+def intersect(own: list[NodeTerm], added: list[NodeTerm]) -> list[NodeTerm] | None:
     """Terms for the nodes that both lists allow, or None if that takes TOO_MUCH."""
     if not own or not added:
         return own or added
     added_requirements = [set(requirements(term)) for term in added]
-    result: list[Json] = []
+    result: list[NodeTerm] = []
     written = 0
     for term in own:
         present = set(requirements(term))
@@ -85,11 +110,13 @@ def intersect(own: list[Json], added: list[Json]) -> list[Json] | None:
     return None if len(result) > max(_MAX_TERMS, len(own)) else result
 
 
-def _join(term: Json, other: Json) -> Json:
-    joined = dict(term)
-    for field, expressions in other.items():
-        own = term.get(field, [])
-        present = set(selectors.from_expressions(own))
-        wanted = zip(expressions, selectors.from_expressions(expressions), strict=True)
-        joined[field] = own + [e for e, requirement in wanted if requirement not in present]
+def _join(term: NodeTerm, other: NodeTerm) -> NodeTerm:
+    """The term's own expressions come first."""
+    joined = term.copy()
+    for field in _TERM_FIELDS:
+        if field in other:
+            own, expressions = joined.setdefault(field, []), other[field]
+            present = set(selectors.from_expressions(own))
+            wanted = zip(expressions, selectors.from_expressions(expressions), strict=True)
+            joined[field] = own + [e for e, requirement in wanted if requirement not in present]
     return joined

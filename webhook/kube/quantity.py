@@ -22,3 +22,11 @@ def parse_quantity(quantity: str | int | float) -> Decimal:
         raise ValueError(f"{quantity!r} is not a quantity such as 500m, 2 or 4Gi")
     number, exponent, suffix = match.groups("")
     return Decimal(number + exponent) * _SUFFIXES[suffix]
+
+
+def format_quantity(resource: str, amount: Decimal) -> str:
+    """Exactly that amount, in the largest unit that leaves a whole number."""
+    for suffix in ("", "m") if resource == "cpu" else ("Gi", "Mi", "G", "M"):
+        if amount % _SUFFIXES[suffix] == 0:
+            return f"{int(amount / _SUFFIXES[suffix])}{suffix}"
+    return f"{amount.normalize():f}"

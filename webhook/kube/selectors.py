@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from webhook.kube import Json
+from webhook.kube.objects import Expression, LabelSelector
 
 
 class Requirement(NamedTuple):
@@ -43,7 +43,7 @@ class Requirement(NamedTuple):
         return f"{self.key} {self.operator} {values}".rstrip()
 
 
-def from_expressions(expressions: Iterable[Json], key_prefix: str = "") -> list[Requirement]:
+def from_expressions(expressions: Iterable[Expression], key_prefix: str = "") -> list[Requirement]:
     return [
         Requirement(key_prefix + e["key"], e["operator"], frozenset(e.get("values", ())))
         for e in expressions
@@ -54,18 +54,13 @@ def from_labels(labels: Mapping[str, str]) -> list[Requirement]:
     return [Requirement(key, "In", frozenset([value])) for key, value in labels.items()]
 
 
-def from_selector(selector: Json) -> list[Requirement]:
+def from_selector(selector: LabelSelector) -> list[Requirement]:
     expressions = from_expressions(selector.get("matchExpressions", ()))
     return from_labels(selector.get("matchLabels", {})) + expressions
 
 
 def satisfied(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
-    # It runs for many rules on every pod, so the usual operator is spared a call.
-    for each in requirements:
-        value = labels.get(each.key)
-        if not (value in each.values if each.operator == "In" else each.allows(value)):
-            return False
-    return True
+    return all(each.allows(labels.get(each.key)) for each in requirements)
 
 
 def satisfiable(requirements: Iterable[Requirement]) -> bool:

@@ -1,15 +1,15 @@
 """What a toleration tolerates."""
 
-from webhook.kube import Json
+from webhook.kube.objects import Taint, Toleration
 
 # The API server gives these to every pod that has none of its own for the taint.
-API_SERVER_DEFAULTS = [
+API_SERVER_DEFAULTS: list[Toleration] = [
     {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
     for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 ]
 
 
-def tolerates(toleration: Json, taint: Json) -> bool:
+def tolerates(toleration: Toleration, taint: Taint | Toleration) -> bool:
     if toleration.get("effect") not in (None, "", taint.get("effect")):
         return False
     if toleration.get("key") not in (None, "", taint.get("key")):
@@ -19,7 +19,7 @@ def tolerates(toleration: Json, taint: Json) -> bool:
     return operator == "Exists" or (operator == "Equal" and same_value)
 
 
-def covers(toleration: Json, other: Json) -> bool:
+def covers(toleration: Toleration, other: Toleration) -> bool:
     """Whether the first tolerates every taint that the other does, for however long."""
     if other.get("operator") == "Exists" and toleration.get("operator") != "Exists":
         return False

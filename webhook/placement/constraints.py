@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from webhook.kube import Json, node_affinity
+from webhook.kube import node_affinity
+from webhook.kube.objects import NodeTerm
+from webhook.placement.decision import Notice
 from webhook.rules.model import Rule
 
 
@@ -13,7 +15,7 @@ class Constraint:
 
     rule: str
     selector: dict[str, str]
-    terms: list[Json]
+    terms: list[NodeTerm]
 
     def __str__(self) -> str:
         if self.terms:
@@ -29,28 +31,31 @@ def constraints_of(rule: Rule) -> list[Constraint]:
 @dataclass
 class Narrowed:
     selector: dict[str, str]
-    terms: list[Json]
+    terms: list[NodeTerm]
     kept: list[Constraint] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
 
 def narrow(
-    selector: dict[str, str], terms: list[Json], constraints: Iterable[Constraint], rival: str
+    selector: dict[str, str],
+    terms: list[NodeTerm],
+    constraints: Iterable[Constraint],
+    conflicts_with: str,
 ) -> Narrowed:
-    """Adds the constraints, strongest first. `rival` names whatever one of them can lose to."""
+    """Adds the constraints, strongest first. A warning says that one lost to `conflicts_with`."""
     result = Narrowed(selector, terms)
     for constraint in constraints:
         selector = constraint.selector | result.selector
         joined = node_affinity.intersect(result.terms, constraint.terms)
+        same_values = constraint.selector.items() <= selector.items()
         if joined is None:
-            problem = f"with {rival} it makes {node_affinity.TOO_MUCH}"
-        elif constraint.selector.items() <= selector.items() and node_affinity.allows_any_node(
-            selector, joined
-        ):
+            problem = f"with {conflicts_with} it makes {node_affinity.TOO_MUCH}"
+        elif not same_values or not node_affinity.allows_any_node(selector, joined):
+            problem = f"it contradicts {conflicts_with}"
+        else:
             result.selector, result.terms = selector, joined
             result.kept.append(constraint)
             continue
-        else:
-            problem = f"it contradicts {rival}"
-        result.warnings.append(f"rule {constraint.rule}: its {constraint} is left out: {problem}")
+        text = f"rule {constraint.rule}: its {constraint} is left out: {problem}"
+        result.warnings.append(Notice("constraint-left-out", text, constraint.rule))
     return result

@@ -1,163 +1,183 @@
 """The one function that decides what happens to a pod. Every command that judges a pod calls it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from typing import get_args
 
-from webhook.kube import Json
+from webhook.kube import node_affinity
+from webhook.kube.node_affinity import REQUIRED
+from webhook.kube.objects import Pod, PodSpec
 from webhook.kube.pod import (
     DEFAULT_SCHEDULER,
     MAX_ANNOTATION_BYTES,
     MIRROR_ANNOTATION,
     annotation_bytes,
 )
-from webhook.names import COMPANION, HASH_ANNOTATION, RULES_ANNOTATION, SKIP_LABEL
-from webhook.placement.facts import Companion
-from webhook.placement.merge import Patch, add, default_requests, merge_map, merge_spec
+from webhook.names import HASH_ANNOTATION, LEARNT_ANNOTATION, RULES_ANNOTATION, SKIP_LABEL
+from webhook.placement import classes, merge, requests
+from webhook.placement.annotations import annotations_for
+from webhook.placement.constraints import Narrowed, narrow
+from webhook.placement.decision import Changes, Decision, Notice, left_as_it_came
+from webhook.placement.facts import CompanionFault, Facts
+from webhook.placement.learnt import with_learnt_size
+from webhook.placement.packing import WhyNot, choose_scheduler, risk_of_packing
+from webhook.placement.patch import extend
 from webhook.placement.plan import Plan, plan_for
-from webhook.rules.model import LABELS_UNKNOWN, Rules, Subject
+from webhook.rules.matching import LABELS_UNKNOWN, Subject
+from webhook.rules.model import Rules
 from webhook.rules.shortlist import shortlist
+from webhook.rules.workloads import job_name
 
-Outcome = Literal[
-    "placed",  # The rules were applied.
-    "fallback",  # The same, but the companion is down, so the pod keeps its scheduler.
-    "unchanged",  # The pod already had it all, as on a second pass.
-    "unmatched",  # No enforcing rule matched.
-    "skipped",  # The pod is of a kind that is left alone.
-    "error",  # Something went wrong, so the pod goes through as it came.
-]
-
-# GitLab's name for a namespace of one job. A spread counts within a namespace, so there it would
-# count nothing, and only the default scheduler keeps weightless jobs apart.
-_NAMESPACE_PER_JOB = "ci-job-"
-_WEIGHTLESS = (
-    "this job requests no CPU or memory, so it is spread, not packed; give it requests "
-    "at its source (GitLab: cpu_request, memory_request) or with a rule's defaultRequests"
-)
+_COMPANION_FAULTS = get_args(CompanionFault)
 
 
-@dataclass
-class Decision:
-    outcome: Outcome
-    reason: str = ""  # Why the pod was skipped or kept its scheduler, or what the error was.
-    patch: Patch = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    rules: list[str] = field(default_factory=list)  # The enforcing rules that matched.
-    audited: dict[str, list[str]] = field(default_factory=dict)  # Fields that each would change.
-    placement_hash: str = ""
-
-
-def decide(
-    pod: Json,
-    rules: Rules,
-    namespace: str,
-    namespace_labels: Mapping[str, str] | None,
-    companion: Companion,
-) -> Decision:
-    """Judges a pod as it is being created. `namespace_labels` is None where they are unknown."""
-    if reason := _reason_to_skip(pod):
-        return Decision("skipped", reason)
-    subject = Subject(pod, namespace, namespace_labels)
+def decide(pod: Pod, rules: Rules, namespace: str, facts: Facts) -> Decision:
+    """Judges a pod as it is being created. The pod itself is not changed."""
+    if skipped := _skipped(pod):
+        return skipped
+    subject = Subject(pod, namespace, facts.namespace_labels.get(namespace))
     misses = {rule: rule.miss(subject) for rule in shortlist(rules, subject)}
     matching = [rule for rule, miss in misses.items() if miss is None]
-    decision = _place(pod, subject, tuple(rule for rule in matching if not rule.audit), companion)
+    decision = _place(subject, tuple(rule for rule in matching if not rule.audit), rules, facts)
     for audit in (rule for rule in matching if rule.audit):
         enforced = tuple(rule for rule in matching if rule is audit or not rule.audit)
-        fields = _differing_fields(decision.patch, _place(pod, subject, enforced, companion).patch)
+        before, after = decision.changes, _place(subject, enforced, rules, facts).changes
+        fields = sorted(field for field in before | after if before.get(field) != after.get(field))
         decision.audited[audit.name] = fields
-        change = ", ".join(fields) or "nothing"
-        decision.warnings.append(f"audit rule {audit.name} would change {change}")
+        text = f"audit rule {audit.name} would change {', '.join(fields) or 'nothing'}"
+        decision.warnings.append(Notice("audit", text, audit.name))
     for rule, miss in misses.items():
         if miss == LABELS_UNKNOWN:
-            decision.warnings.append(f"rule {rule.name} does not match: {miss}")
+            text = f"rule {rule.name} does not match: {miss}"
+            decision.warnings.append(Notice("labels-unknown", text, rule.name))
     return decision
 
 
-def _reason_to_skip(pod: Json) -> str | None:
+def _skipped(pod: Pod) -> Decision | None:
     metadata = pod["metadata"]
     if metadata.get("labels", {}).get(SKIP_LABEL) == "true":
-        return f"it has the label {SKIP_LABEL}"
+        return Decision("skipped", "opted-out", f"it has the label {SKIP_LABEL}")
     if MIRROR_ANNOTATION in metadata.get("annotations", ()):
-        return "it mirrors a static pod"
+        return Decision("skipped", "mirror-pod", "it mirrors a static pod")
     if any(owner["kind"] == "DaemonSet" for owner in metadata.get("ownerReferences", ())):
-        return "it belongs to a DaemonSet"
+        return Decision("skipped", "daemon-set", "it belongs to a DaemonSet")
     if pod["spec"].get("nodeName"):
-        return "it already names its node"
+        return Decision("skipped", "node-name", "it already names its node")
     return None
 
 
-def _place(pod: Json, subject: Subject, rules: Rules, companion: Companion) -> Decision:
+def _place(subject: Subject, rules: Rules, every_rule: Rules, facts: Facts) -> Decision:
     if not rules:
         return Decision("unmatched")
-    metadata, spec = pod["metadata"], pod["spec"]
+    metadata, spec = subject.pod["metadata"], subject.pod["spec"]
     plan = plan_for(rules, subject.role)
-    names = [rule.name for rule in rules]
-    stamps = {RULES_ANNOTATION: ",".join(names), HASH_ANNOTATION: plan.hash}
-    decision = Decision("placed", rules=names, warnings=[*plan.warnings], placement_hash=plan.hash)
 
-    own = spec.get("schedulerName") or DEFAULT_SCHEDULER
-    scheduler = _scheduler(own, plan, companion.name)
-    if scheduler == companion.name and companion.fault:
-        scheduler = _scheduler_without(own, plan, companion.name)
-        decision.outcome = "fallback"
-        decision.warnings.append(f"{companion.name} is not running, so this pod is not packed")
-    elif scheduler == companion.name and _is_weightless(spec, subject, plan):
-        decision.warnings.append(_WEIGHTLESS)
-        if subject.namespace.startswith(_NAMESPACE_PER_JOB):
-            scheduler = _scheduler_without(own, plan, companion.name)
-        else:
-            plan = plan_for(rules, subject.role, spread_nodes=True)
-    elif scheduler == own and plan.scheduler_name not in ("", own) and own != companion.name:
-        decision.reason = f"it keeps its own scheduler, {own[:253]}: no rule overrides that"
-    if scheduler != own:
-        decision.patch.append(add("/spec/schedulerName", scheduler))
-
-    spec_patch, left_out = merge_spec(spec, plan)
-    decision.warnings += left_out
-    annotations, override = plan.annotations | stamps, plan.override_annotations | stamps.keys()
-    decision.patch += spec_patch
-    decision.patch += merge_map(metadata, "/metadata", "labels", plan.labels)
-    decision.patch += merge_map(metadata, "/metadata", "annotations", annotations, override)
-    if not decision.patch and decision.outcome == "placed":
-        decision.outcome = "unchanged"
+    priority = classes.priority_class(spec, plan.priority_class, facts)
+    runtime, with_class = _runtime_class(subject, plan, every_rule, facts)
+    selector, terms = with_class.get("nodeSelector", {}), node_affinity.required_terms(spec)
+    nodes = narrow(selector, terms, plan.constraints, "the pod's own")
+    sized, learnt = _size(subject, _on_nodes(with_class, plan, nodes), plan, facts)
+    risk = _risk(subject, sized.spec, rules, plan)
+    scheduler, why_not = choose_scheduler(spec, plan, facts.companion, risk)
+    affinity, terms_left_out = merge.merge_affinity(
+        spec, plan, nodes, facts.minor_version, bool(risk)
+    )
+    spread, spreads_left_out = merge.merge_spread(spec, plan, facts.minor_version)
 
     own_annotations = metadata.get("annotations", {})
-    result = annotations | own_annotations | {key: annotations[key] for key in override}
-    if annotation_bytes(result) > MAX_ANNOTATION_BYTES:
-        reason = "its annotations would grow past the 256 KiB that Kubernetes allows"
-        return Decision("skipped", reason, warnings=[f"the pod is left as it came: {reason}"])
+    annotations = annotations_for(own_annotations, spec, plan, nodes)
+    stamps = {RULES_ANNOTATION: ",".join(rule.name for rule in rules), HASH_ANNOTATION: plan.hash}
+    if learnt:
+        stamps[LEARNT_ANNOTATION] = ",".join(learnt)
+    if annotation_bytes(own_annotations | annotations | stamps) > MAX_ANNOTATION_BYTES:
+        detail = "its annotations would grow past the 256 KiB that Kubernetes allows"
+        return left_as_it_came("skipped", "annotations-too-large", detail)
+
+    new_keys = {key: value for key, value in nodes.selector.items() if key not in selector}
+    new_labels = {k: v for k, v in plan.labels.items() if k not in metadata.get("labels", ())}
+    own_scheduler = {"schedulerName": spec.get("schedulerName") or DEFAULT_SCHEDULER}
+    changes: Changes = {
+        "schedulerName": extend(own_scheduler, "/spec", {"schedulerName": scheduler}),
+        "priorityClassName": priority.patch,
+        "runtimeClassName": runtime.patch,
+        "tolerations": merge.merge_tolerations(spec, plan.tolerations),
+        "nodeSelector": extend(spec, "/spec", {"nodeSelector": new_keys}),
+        "affinity": affinity,
+        "topologySpreadConstraints": spread,
+        "requests": sized.patch,
+        "labels": extend(metadata, "/metadata", {"labels": new_labels}),
+        "annotations": extend(metadata, "/metadata", {"annotations": annotations}),
+    }
+    annotated = {"annotations": own_annotations} if annotations else metadata
+    decision = Decision(
+        "packed",
+        changes={field: patch for field, patch in changes.items() if patch},
+        stamps=extend(annotated, "/metadata", {"annotations": stamps}),
+        warnings=plan.warnings + priority.warnings + runtime.warnings + nodes.warnings,
+        rules=[rule.name for rule in rules],
+        placement_hash=plan.hash,
+    )
+    decision.warnings += terms_left_out + spreads_left_out
+    _conclude(decision, why_not, subject)
     return decision
 
 
-def _scheduler(own: str, plan: Plan, companion: str) -> str:
-    wanted = companion if plan.scheduler_name == COMPANION else plan.scheduler_name
-    return wanted if wanted and (plan.override_scheduler or own == DEFAULT_SCHEDULER) else own
+def _conclude(decision: Decision, why_not: WhyNot | None, subject: Subject) -> None:
+    if why_not:
+        decision.reason, decision.detail = why_not
+        decision.outcome = "fallback" if why_not.reason in _COMPANION_FAULTS else "placed"
+        # These are as the rules and the pod meant it, and placeholders are nobody's job.
+        if why_not.reason not in ("not-asked", "own-scheduler") and subject.role != "placeholder":
+            decision.warnings.append(Notice("not-packed", f"not packed: {why_not.detail}"))
+    if not decision.changes and not decision.stamps:
+        decision.outcome = "unchanged"
 
 
-def _scheduler_without(own: str, plan: Plan, companion: str) -> str:
-    """The choice if neither the pod nor the rules had named the companion."""
-    own = DEFAULT_SCHEDULER if own == companion else own
-    chosen = _scheduler(own, plan, companion)
-    return own if chosen == companion else chosen
+def _runtime_class(
+    subject: Subject, plan: Plan, every_rule: Rules, facts: Facts
+) -> tuple[classes.ClassChange, PodSpec]:
+    spec = subject.pod["spec"]
+    change, with_class = classes.runtime_class(spec, plan.runtime_class, facts)
+    if plan.runtime_class and with_class.get("nodeSelector", {}) != spec.get("nodeSelector", {}):
+        # `check` refuses rules that feed on each other, but cannot know a class's nodeSelector.
+        pod: Pod = {**subject.pod, "spec": with_class}
+        later = Subject(pod, subject.namespace, subject.namespace_labels)
+        candidates = {*shortlist(every_rule, subject), *shortlist(every_rule, later)}
+        if any((rule.miss(subject) is None) != (rule.miss(later) is None) for rule in candidates):
+            return classes.feeds_back(plan.runtime_class), spec
+    return change, with_class
 
 
-def _is_weightless(spec: Json, subject: Subject, plan: Plan) -> bool:
-    """Such a job always fits, so a packing scheduler would pile all of them onto one node."""
-    requested = subject.resources | default_requests(spec, plan).keys()
-    return subject.role == "job" and requested.isdisjoint({"cpu", "memory"})
+def _on_nodes(spec: PodSpec, plan: Plan, nodes: Narrowed) -> PodSpec:
+    """The spec with all that decides which nodes it may use."""
+    result = spec.copy()
+    result["tolerations"] = spec.get("tolerations", []) + plan.tolerations
+    result["nodeSelector"] = nodes.selector
+    result["affinity"] = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": nodes.terms}}}
+    return result
 
 
-def _differing_fields(patch: Patch, other: Patch) -> list[str]:
-    """The pod's fields in which the two patches differ, the stamps aside."""
+def _size(
+    subject: Subject, spec: PodSpec, plan: Plan, facts: Facts
+) -> tuple[requests.Sized, list[str]]:
+    """The pod with its requests, and the containers whose requests were learnt."""
+    found = subject.recognised
+    if subject.pod["metadata"].get("annotations", {}).get(HASH_ANNOTATION) == plan.hash:
+        # A second pass, or a running pod. The learnt size may have changed since the first.
+        return requests.apply_requests(
+            spec, found, requests.for_late_helpers(spec, found, plan)
+        ), []
+    defaults = requests.default_requests(spec, found, plan)
+    job = job_name(subject.pod, subject.namespace) if plan.learning else None
+    if plan.learning and job and (size := facts.learnt_size(job)):
+        learnt = with_learnt_size(spec, found, size, plan.learning, defaults, facts.node_kinds)
+        if learnt and learnt[0].patch:
+            return learnt
+    return requests.apply_requests(spec, found, defaults), []
 
-    def writes(operations: Patch) -> Json:
-        written = {operation["path"]: operation["value"] for operation in operations}
-        for key, value in written.pop("/metadata/annotations", {}).items():
-            written[f"/metadata/annotations/{key.replace('/', '~1')}"] = value
-        for stamp in (RULES_ANNOTATION, HASH_ANNOTATION):
-            written.pop(f"/metadata/annotations/{stamp.replace('/', '~1')}", None)
-        return written
 
-    first, second = writes(patch), writes(other)
-    fields = {path.split("/")[2] for path in first | second if first.get(path) != second.get(path)}
-    return sorted("requests" if name == "containers" else name for name in fields)
+def _risk(subject: Subject, sized: PodSpec, rules: Rules, plan: Plan) -> WhyNot | None:
+    found = subject.recognised
+    if subject.role == "placeholder":
+        # It has its jobs' requests, so it goes wherever a job with those would go.
+        defaults = requests.default_requests(sized, found, plan_for(rules, "job"))
+        sized = requests.apply_requests(sized, found, defaults).spec
+    return risk_of_packing(sized, found, plan)

@@ -1,102 +1,153 @@
-"""Merges a plan into a pod, as JSON Patch operations.
+"""Merges a plan's tolerations, affinity and spread into a pod."""
 
-Only `add` is used, and only under a parent that exists: any other mistake in a patch makes the API
-server reject the pod, whatever the webhook's failure policy. The pod itself is never changed.
-"""
+from webhook.kube import node_affinity, tolerations
+from webhook.kube.canonical import canonical_form
+from webhook.kube.node_affinity import PREFERRED, REQUIRED
+from webhook.kube.objects import (
+    Affinity,
+    NodeAffinity,
+    NodeTerm,
+    PodAffinity,
+    PodSpec,
+    PodTerm,
+    Toleration,
+)
+from webhook.names import COLOCATE_LABEL
+from webhook.placement.constraints import Constraint, Narrowed
+from webhook.placement.decision import Notice
+from webhook.placement.patch import Patch, copy, extend, remove
+from webhook.placement.plan import POD_AFFINITIES, Plan, PodAffinityTerms, spread_identity
 
-from collections.abc import Container
-
-from webhook.kube import Json, node_affinity, tolerations
-from webhook.kube.pod import stated_requests
-from webhook.placement.constraints import narrow
-from webhook.placement.meaning import affinity_identity, spread_identity
-from webhook.placement.plan import Plan
-
-Patch = list[Json]
-
-
-def add(path: str, value: object) -> Json:
-    return {"op": "add", "path": path, "value": value}
-
-
-def merge_spec(spec: Json, plan: Plan) -> tuple[Patch, list[str]]:
-    """The patch for all of the spec but its scheduler, and warnings for what was left out."""
-    own_terms = node_affinity.required_terms(spec)
-    nodes = narrow(spec.get("nodeSelector", {}), own_terms, plan.constraints, "the pod's own")
-    terms = nodes.terms if nodes.terms != own_terms else None
-    changed = {
-        "tolerations": _tolerations(spec.get("tolerations", []), plan.tolerations),
-        "affinity": _affinity(spec.get("affinity", {}), plan, terms),
-        "topologySpreadConstraints": _spread(spec.get("topologySpreadConstraints", []), plan),
-    }
-    patch = [add(f"/spec/{field}", value) for field, value in changed.items() if value]
-    patch += merge_map(spec, "/spec", "nodeSelector", nodes.selector)
-    if requests := default_requests(spec, plan):
-        path, resources = "/spec/containers/0/resources", spec["containers"][0].get("resources")
-        if resources is None:
-            patch.append(add(path, {"requests": requests}))
-        else:
-            patch += merge_map(resources, path, "requests", requests)
-    return patch, nodes.warnings
+# The first minor versions that have matchLabelKeys. An older API server drops the field without a
+# word, and the term then covers every pod that its selector does.
+_LABEL_KEYS_IN_SPREAD = 27
+_LABEL_KEYS_IN_AFFINITY = 31
+_TERMS_PATH = f"/spec/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms"
 
 
-def merge_map(
-    parent: Json, path: str, field: str, wanted: dict[str, str], override: Container[str] = ()
-) -> Patch:
-    """Key by key. The pod's own value stands unless its key is in `override`."""
-    own = parent.get(field)
-    if not own:
-        return [add(f"{path}/{field}", wanted)] if wanted else []
-    return [
-        add(f"{path}/{field}/{key.replace('~', '~0').replace('/', '~1')}", value)
-        for key, value in wanted.items()
-        if key not in own or (key in override and own[key] != value)
-    ]
-
-
-def default_requests(spec: Json, plan: Plan) -> dict[str, str]:
-    """The requests that the first container gains."""
-    if not plan.default_requests or not spec.get("containers"):
-        return {}
-    stated = {name for name, _ in stated_requests(spec)}
-    if stated & {"cpu", "memory"}:
-        return {}
-    return {name: amount for name, amount in plan.default_requests.items() if name not in stated}
-
-
-def _tolerations(own: list[Json], wanted: list[Json]) -> list[Json] | None:
+def merge_tolerations(spec: PodSpec, wanted: list[Toleration]) -> Patch:
     if not wanted:
-        return None
+        return []
+    own = spec.get("tolerations", [])
     # Left in place, the API server's 300 s would go on deciding when the pod is evicted.
-    kept = [
-        toleration
-        for toleration in own
-        if toleration not in tolerations.API_SERVER_DEFAULTS
-        or toleration in wanted
-        or not any(tolerations.tolerates(other, toleration) for other in wanted)
+    replaced = [
+        index
+        for index, toleration in enumerate(own)
+        if toleration in tolerations.API_SERVER_DEFAULTS
+        and toleration not in wanted
+        and any(tolerations.tolerates(other, toleration) for other in wanted)
     ]
+    kept = [toleration for index, toleration in enumerate(own) if index not in replaced]
     added = [t for t in wanted if not any(tolerations.covers(mine, t) for mine in kept)]
-    return kept + added if added else None
+    if not added:
+        return []
+    removals = [remove(f"/spec/tolerations/{index}") for index in reversed(replaced)]
+    return removals + extend(spec, "/spec", {"tolerations": added})
 
 
-def _affinity(own: Json, plan: Plan, node_terms: list[Json] | None) -> Json | None:
-    changes: dict[str, Json] = {}
-    if node_terms:
-        required = own.get("nodeAffinity", {}).get(node_affinity.REQUIRED, {})
-        changes["nodeAffinity"] = {
-            node_affinity.REQUIRED: {**required, "nodeSelectorTerms": node_terms}
-        }
-    for (kind, when), wanted in plan.affinity.items():
-        terms = own.get(kind, {}).get(when, [])
-        present = set(map(affinity_identity, terms))
-        if added := [term for identity, term in wanted.items() if identity not in present]:
-            changes.setdefault(kind, {})[when] = terms + added
-    if not changes:
-        return None
-    return own | {kind: own.get(kind, {}) | lists for kind, lists in changes.items()}
+def merge_spread(spec: PodSpec, plan: Plan, minor: int | None) -> tuple[Patch, list[Notice]]:
+    present = set(map(spread_identity, spec.get("topologySpreadConstraints", ())))
+    added, warnings = [], []
+    for identity, constraint in plan.spread.items():
+        if identity in present:
+            continue
+        if "matchLabelKeys" in constraint and minor and minor < _LABEL_KEYS_IN_SPREAD:
+            warnings.append(_too_new("a topology spread constraint", _LABEL_KEYS_IN_SPREAD))
+        else:
+            added.append(constraint)
+    return extend(spec, "/spec", {"topologySpreadConstraints": added}), warnings
 
 
-def _spread(own: list[Json], plan: Plan) -> list[Json] | None:
-    present = set(map(spread_identity, own))
-    added = [constraint for identity, constraint in plan.spread.items() if identity not in present]
-    return own + added if added else None
+def merge_affinity(
+    spec: PodSpec, plan: Plan, nodes: Narrowed, minor: int | None, may_crowd: bool
+) -> tuple[Patch, list[Notice]]:
+    """`may_crowd` is for a pod that must not be drawn to others, as `colocate` would draw it."""
+    own, own_terms = spec.get("affinity", {}), node_affinity.required_terms(spec)
+    added: Affinity = {}
+    warnings: list[Notice] = []
+    if for_nodes := _node_affinity(
+        own.get("nodeAffinity", {}), plan, [] if own_terms else nodes.terms
+    ):
+        added["nodeAffinity"] = for_nodes
+    for kind in POD_AFFINITIES:
+        if kind in plan.pod_affinity:
+            missing = _missing_terms(own.get(kind, {}), plan.pod_affinity[kind])
+            usable, left_out = _usable_terms(missing, minor, may_crowd and kind == "podAffinity")
+            warnings += left_out
+            if usable:
+                added[kind] = usable
+    patch = _narrow_terms(own_terms, nodes.kept) + extend(spec, "/spec", {"affinity": added})
+    return patch, warnings
+
+
+def _node_affinity(own: NodeAffinity, plan: Plan, required: list[NodeTerm]) -> NodeAffinity:
+    added: NodeAffinity = {REQUIRED: {"nodeSelectorTerms": required}} if required else {}
+    if plan.preferred_nodes:
+        present = {canonical_form(term["preference"]) for term in own.get(PREFERRED, ())}
+        if missing := [term for key, term in plan.preferred_nodes.items() if key not in present]:
+            added[PREFERRED] = missing
+    return added
+
+
+def _narrow_terms(own: list[NodeTerm], constraints: list[Constraint]) -> Patch:
+    """Adds the constraints to each of the pod's terms, copying a term that gains alternatives."""
+    patch: Patch = []
+    for index, term in reversed(list(enumerate(own))):  # A copy shifts the terms after it.
+        narrowed = [term]
+        for constraint in constraints:
+            narrowed = node_affinity.intersect(narrowed, constraint.terms) or narrowed
+        patch += [
+            copy(f"{_TERMS_PATH}/{index}", f"{_TERMS_PATH}/{index + 1}") for _ in narrowed[1:]
+        ]
+        expressions, fields = (
+            len(term.get("matchExpressions", ())),
+            len(term.get("matchFields", ())),
+        )
+        for position, result in enumerate(narrowed, index):
+            gained = {
+                "matchExpressions": result.get("matchExpressions", [])[expressions:],
+                "matchFields": result.get("matchFields", [])[fields:],
+            }
+            patch += extend(term, f"{_TERMS_PATH}/{position}", gained)
+    return patch
+
+
+def _missing_terms(own: PodAffinity, wanted: PodAffinityTerms) -> PodAffinityTerms:
+    required = set(map(canonical_form, own.get(REQUIRED, ())))
+    preferred = {canonical_form(term["podAffinityTerm"]) for term in own.get(PREFERRED, ())}
+    return PodAffinityTerms(
+        {key: term for key, term in wanted.required.items() if key not in required},
+        {key: term for key, term in wanted.preferred.items() if key not in preferred},
+    )
+
+
+def _usable_terms(
+    terms: PodAffinityTerms, minor: int | None, may_crowd: bool
+) -> tuple[PodAffinity, list[Notice]]:
+    usable: PodAffinity = {}
+    warnings = []
+    for required in terms.required.values():
+        if warning := _objection(required, minor, may_crowd):
+            warnings.append(warning)
+        else:
+            usable.setdefault(REQUIRED, []).append(required)
+    for preferred in terms.preferred.values():
+        if warning := _objection(preferred["podAffinityTerm"], minor, may_crowd):
+            warnings.append(warning)
+        else:
+            usable.setdefault(PREFERRED, []).append(preferred)
+    return usable, warnings
+
+
+def _objection(term: PodTerm, minor: int | None, may_crowd: bool) -> Notice | None:
+    has_keys = "matchLabelKeys" in term or "mismatchLabelKeys" in term
+    if has_keys and minor and minor < _LABEL_KEYS_IN_AFFINITY:
+        return _too_new("a pod affinity term", _LABEL_KEYS_IN_AFFINITY)
+    if may_crowd and COLOCATE_LABEL in term.get("labelSelector", {}).get("matchLabels", ()):
+        return Notice("term-left-out", "colocate is left out: it would crowd this job's node")
+    return None
+
+
+def _too_new(what: str, minor: int) -> Notice:
+    text = f"{what} is left out: its label keys need Kubernetes 1.{minor}, or it would be wider"
+    return Notice("term-left-out", text)

@@ -4,99 +4,190 @@ import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Final, NamedTuple
 
-from webhook.kube import Json, tolerations
+from webhook.kube import node_affinity, tolerations
+from webhook.kube.canonical import canonical_form
 from webhook.kube.node_affinity import PREFERRED, REQUIRED
+from webhook.kube.objects import (
+    NodeTerm,
+    PodTerm,
+    PreferredNodeTerm,
+    PreferredPodTerm,
+    SpreadConstraint,
+    Toleration,
+)
 from webhook.kube.quantity import parse_quantity
 from webhook.placement.constraints import Constraint, constraints_of, narrow
-from webhook.placement.meaning import affinity_identity, meaning, spread_identity
-from webhook.rules.load import built_in_preset
-from webhook.rules.model import Rules
+from webhook.placement.decision import Notice
+from webhook.rules.fragment import Fragment, Requests
+from webhook.rules.globs import Globs
+from webhook.rules.model import Rule, Rules
 from webhook.rules.workloads import Role
+
+POD_AFFINITIES: Final = ("podAffinity", "podAntiAffinity")
+
+
+class Wanted(NamedTuple):
+    value: str
+    override: bool  # It replaces the pod's own.
+
+
+class ClassName(NamedTuple):
+    name: str
+    rule: str
+
+
+@dataclass
+class ContainerRequests:
+    names: Globs
+    requests: dict[str, Wanted] = field(default_factory=dict)
+
+
+@dataclass
+class Learning:
+    least: Requests
+    most: Requests
+    override: bool
+
+
+@dataclass
+class PodAffinityTerms:
+    """Each is keyed by the canonical form of its term, without the weight."""
+
+    required: dict[str, PodTerm] = field(default_factory=dict)
+    preferred: dict[str, PreferredPodTerm] = field(default_factory=dict)
 
 
 @dataclass
 class Plan:
-    scheduler_name: str = ""
-    override_scheduler: bool = False
-    tolerations: list[Json] = field(default_factory=list)
+    scheduler: Wanted | None = None
+    priority_class: ClassName | None = None
+    runtime_class: ClassName | None = None
+    tolerations: list[Toleration] = field(default_factory=list)
     constraints: list[Constraint] = field(default_factory=list)
-    # Every other affinity term: by (kind, required or preferred), and then by identity.
-    affinity: dict[tuple[str, str], dict[str, Json]] = field(default_factory=dict)
-    spread: dict[tuple[str, str], Json] = field(default_factory=dict)
+    preferred_nodes: dict[str, PreferredNodeTerm] = field(default_factory=dict)
+    pod_affinity: dict[str, PodAffinityTerms] = field(default_factory=dict)  # By POD_AFFINITIES.
+    spread: dict[tuple[str, str], SpreadConstraint] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
-    annotations: dict[str, str] = field(default_factory=dict)
-    override_annotations: set[str] = field(default_factory=set)
-    default_requests: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    annotations: dict[str, Wanted] = field(default_factory=dict)
+    default_requests: dict[str, Wanted] = field(default_factory=dict)
+    containers: dict[str, ContainerRequests] = field(default_factory=dict)  # By glob; last wins.
+    learning: Learning | None = None
+    minimum_to_pack: Requests = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
     hash: str = ""
 
 
 @lru_cache(maxsize=512)
-def plan_for(rules: Rules, role: Role, spread_nodes: bool = False) -> Plan:
-    """Few sets of rules ever match together, so plans are shared: treat one as read-only.
-
-    `spread_nodes` puts that preset beneath the rules, and so changes the hash.
-    """
+def plan_for(rules: Rules, role: Role) -> Plan:
+    """Few sets of rules ever match together, so plans are shared: treat one as read-only."""
     plan = Plan()
-    for fragment in built_in_preset("spread-nodes") if spread_nodes else ():
-        _add(plan, fragment, frozenset())
     for rule in rules:
         for fragment in rule.fragments:
-            _add(plan, _share_of(role, fragment), rule.override)
+            _add(plan, _share_of(role, fragment), rule)
     plan.tolerations = _without_redundant(plan.tolerations)
-    strongest_first = (
-        constraint for rule in reversed(rules) for constraint in constraints_of(rule)
-    )
+    strongest_first = (each for rule in reversed(rules) for each in constraints_of(rule))
     nodes = narrow({}, [], strongest_first, "a later rule")
     plan.constraints, plan.warnings = nodes.kept, nodes.warnings
     plan.hash = _hash(plan, nodes.selector, nodes.terms)
     return plan
 
 
-def _share_of(role: Role, fragment: Json) -> Json:
-    if role == "placeholder":  # It must stay evictable, and its size is its purpose.
-        return {k: v for k, v in fragment.items() if k not in ("annotations", "defaultRequests")}
+def spread_identity(constraint: SpreadConstraint) -> tuple[str, str]:
+    """The API server refuses a pod with two constraints that share this."""
+    return constraint["topologyKey"], constraint["whenUnsatisfiable"]
+
+
+def _share_of(role: Role, fragment: Fragment) -> Fragment:
+    if role == "job":
+        return fragment
     if role == "assistant":  # It only has to land where its jobs can follow.
-        return {
+        share: Fragment = {
             "tolerations": fragment.get("tolerations", []),
             "affinity": {"nodeAffinity": fragment.get("affinity", {}).get("nodeAffinity", {})},
         }
-    return fragment
+        if "runtimeClassName" in fragment:  # A class can have nodes of its own.
+            share["runtimeClassName"] = fragment["runtimeClassName"]
+        return share
+    # A placeholder must stay easy to evict and to preempt, and its size is its purpose.
+    share = fragment.copy()
+    share.pop("annotations", None)
+    share.pop("priorityClassName", None)
+    share.pop("defaultRequests", None)
+    share.pop("containers", None)
+    share.pop("learnRequests", None)
+    return share
 
 
-def _add(plan: Plan, fragment: Json, override: frozenset[str]) -> None:
+def _add(plan: Plan, fragment: Fragment, rule: Rule) -> None:
     """Lays a fragment over the plan: where both have a value, the fragment's wins."""
-    if "schedulerName" in fragment:
-        repeated = plan.override_scheduler and plan.scheduler_name == fragment["schedulerName"]
-        plan.override_scheduler = repeated or "schedulerName" in override
-        plan.scheduler_name = fragment["schedulerName"]
-    for key, value in fragment.get("annotations", {}).items():
-        if "annotations" in override:
-            plan.override_annotations.add(key)
-        elif plan.annotations.get(key) != value:
-            plan.override_annotations.discard(key)
-        plan.annotations[key] = value
+    if name := fragment.get("schedulerName"):
+        plan.scheduler = _replacing(plan.scheduler, name, "schedulerName" in rule.override)
+    if name := fragment.get("priorityClassName"):
+        plan.priority_class = ClassName(name, rule.name)
+    if name := fragment.get("runtimeClassName"):
+        plan.runtime_class = ClassName(name, rule.name)
     if added := fragment.get("tolerations"):
         replaced = set(map(_taints, added))
         plan.tolerations = [t for t in plan.tolerations if _taints(t) not in replaced] + added
-    for kind, lists in fragment.get("affinity", {}).items():
-        for when in (PREFERRED,) if kind == "nodeAffinity" else (REQUIRED, PREFERRED):
-            for term in lists.get(when, ()):
-                plan.affinity.setdefault((kind, when), {})[affinity_identity(term)] = term
     plan.spread |= {spread_identity(c): c for c in fragment.get("topologySpreadConstraints", ())}
     plan.labels |= fragment.get("labels", {})
-    plan.default_requests |= fragment.get("defaultRequests", {})
+    _update(plan.annotations, fragment.get("annotations", {}), "annotations" in rule.override)
+    _add_affinity(plan, fragment)
+    _add_requests(plan, fragment, "requests" in rule.override)
 
 
-def _taints(toleration: Json) -> str:
-    return meaning({**toleration, "tolerationSeconds": None})
+def _replacing(earlier: Wanted | None, value: str, override: bool) -> Wanted:
+    """Repeating a value does not take back an earlier rule's override of it."""
+    return Wanted(value, override or earlier == Wanted(value, override=True))
 
 
-def _without_redundant(wanted: list[Json]) -> list[Json]:
+def _update(wanted: dict[str, Wanted], values: dict[str, str], override: bool) -> None:
+    for key, value in values.items():
+        wanted[key] = _replacing(wanted.get(key), value, override)
+
+
+def _add_affinity(plan: Plan, fragment: Fragment) -> None:
+    affinity = fragment.get("affinity", {})
+    if preferred := affinity.get("nodeAffinity", {}).get(PREFERRED):
+        # Kept side by side, two preferences for one label would tie, and fullness would decide.
+        labels = set().union(*map(_labels_in, preferred))
+        kept = {key: t for key, t in plan.preferred_nodes.items() if not labels & _labels_in(t)}
+        plan.preferred_nodes = kept | {canonical_form(t["preference"]): t for t in preferred}
+    for kind in POD_AFFINITIES:
+        if kind in affinity:
+            lists = affinity[kind]
+            terms = plan.pod_affinity.setdefault(kind, PodAffinityTerms())
+            for required in lists.get(REQUIRED, ()):
+                terms.required[canonical_form(required)] = required
+            for weighted in lists.get(PREFERRED, ()):
+                terms.preferred[canonical_form(weighted["podAffinityTerm"])] = weighted
+
+
+def _labels_in(term: PreferredNodeTerm) -> set[str]:
+    return {requirement.key for requirement in node_affinity.requirements(term["preference"])}
+
+
+def _add_requests(plan: Plan, fragment: Fragment, override: bool) -> None:
+    _update(plan.default_requests, fragment.get("defaultRequests", {}), override)
+    for entry in fragment.get("containers", ()):
+        glob = entry["name"]
+        plan.containers[glob] = plan.containers.pop(glob, ContainerRequests(Globs([glob])))
+        _update(plan.containers[glob].requests, entry["defaultRequests"], override)
+    if bounds := fragment.get("learnRequests"):
+        plan.learning = Learning(bounds.get("min", {}), bounds["max"], override)
+    plan.minimum_to_pack |= fragment.get("minimumToPack", {})
+
+
+def _taints(toleration: Toleration) -> str:
+    return canonical_form({**toleration, "tolerationSeconds": None})
+
+
+def _without_redundant(wanted: list[Toleration]) -> list[Toleration]:
     """Drops each toleration that another covers for the same time, whatever their order."""
-    unique = list({meaning(toleration): toleration for toleration in wanted}.values())
-    by_key: defaultdict[str, list[Json]] = defaultdict(list)
+    unique = list({canonical_form(toleration): toleration for toleration in wanted}.values())
+    by_key: defaultdict[str, list[Toleration]] = defaultdict(list)
     for toleration in unique:
         by_key[toleration.get("key", "")].append(toleration)
     return [
@@ -111,21 +202,46 @@ def _without_redundant(wanted: list[Json]) -> list[Json]:
     ]
 
 
-def _hash(plan: Plan, node_selector: dict[str, str], node_terms: list[Json]) -> str:
+def _hash(plan: Plan, node_selector: dict[str, str], node_terms: list[NodeTerm]) -> str:
+    """Running pods carry it. Empty entries are ignored, so a new one changes no old hash."""
+
     def pairs(mapping: dict[str, str]) -> list[str]:
         return [f"{key}={value}" for key, value in mapping.items()]
 
-    requests = {k: f"{parse_quantity(v).normalize():f}" for k, v in plan.default_requests.items()}
-    asked = {
-        "schedulerName": plan.scheduler_name,
-        "override": [*plan.override_annotations, *[" schedulerName"] * plan.override_scheduler],
+    def amounts(requests: Requests) -> list[str]:
+        return [f"{name}={parse_quantity(text).normalize():f}" for name, text in requests.items()]
+
+    def values(wanted: dict[str, Wanted]) -> dict[str, str]:
+        return {key: each.value for key, each in wanted.items()}
+
+    def overridden(wanted: dict[str, Wanted]) -> list[str]:
+        return [key for key, each in wanted.items() if each.override]
+
+    scheduler = {" schedulerName": plan.scheduler} if plan.scheduler else {}
+    asked: dict[str, object] = {
+        "schedulerName": plan.scheduler and plan.scheduler.value,
+        "priorityClassName": plan.priority_class and plan.priority_class.name,
+        "runtimeClassName": plan.runtime_class and plan.runtime_class.name,
+        "override": overridden(plan.annotations | scheduler),
         "tolerations": plan.tolerations,
         "nodeSelector": pairs(node_selector),
         "nodeTerms": node_terms,
+        f"nodeAffinity.{PREFERRED}": list(plan.preferred_nodes.values()),
         "spread": list(plan.spread.values()),
         "labels": pairs(plan.labels),
-        "annotations": pairs(plan.annotations),
-        "defaultRequests": pairs(requests),
-        **{".".join(path): list(terms.values()) for path, terms in plan.affinity.items()},
+        "annotations": pairs(values(plan.annotations)),
+        "defaultRequests": amounts(values(plan.default_requests)),
+        "overrideRequests": overridden(plan.default_requests),
+        "minimumToPack": amounts(plan.minimum_to_pack),
     }
-    return hashlib.sha256(meaning(asked).encode()).hexdigest()[:16]
+    for kind, terms in plan.pod_affinity.items():
+        asked[f"{kind}.{REQUIRED}"] = list(terms.required.values())
+        asked[f"{kind}.{PREFERRED}"] = list(terms.preferred.values())
+    for glob, container in plan.containers.items():
+        asked[f"container {glob}"] = amounts(values(container.requests)) + overridden(
+            container.requests
+        )
+    if learning := plan.learning:
+        bounds = {"min": amounts(learning.least), "max": amounts(learning.most)}
+        asked["learnRequests"] = {**bounds, "override": learning.override}
+    return hashlib.sha256(canonical_form(asked).encode()).hexdigest()[:16]

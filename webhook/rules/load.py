@@ -3,13 +3,15 @@
 import json
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from webhook.kube import Json
-from webhook.rules import consistency
+from webhook.rules import consistency, feedback, lint
 from webhook.rules.builtin import PRESETS, SHIPPED_RULES
-from webhook.rules.file_schema import RuleEntry, RulesFile, Settings
-from webhook.rules.model import Matcher, Rule, Rules
+from webhook.rules.file_schema import RuleEntry, RulesFile
+from webhook.rules.fragment import Fragment
+from webhook.rules.matching import Matcher
+from webhook.rules.model import Rule, Rules
+from webhook.rules.settings_schema import Settings
 from webhook.yamlfile.bounds import Unreadable
 from webhook.yamlfile.document import MAX_PROBLEMS, BadFile, Document, Problem
 from webhook.yamlfile.schema import validate
@@ -18,7 +20,17 @@ from webhook.yamlfile.schema import validate
 _MAX_PRESET_BYTES = 4 * 2**20
 
 
+class Checked(NamedTuple):
+    rules: Rules
+    warnings: list[Problem]  # Lines that are legal, but cannot do what was meant.
+
+
 def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
+    """Raises BadFile."""
+    return check_rules(text, source).rules
+
+
+def check_rules(text: bytes | str, source: str = "rules.yaml") -> Checked:
     """Takes a rules file or a ConfigMap that holds one. `source` names it in messages."""
     try:
         document = Document(text, "rules start with apiVersion, kind and rules")
@@ -35,6 +47,8 @@ def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
         settings = validate(Settings, data or {}, document, ("presets", name))
         presets[name] = settings.fragments() if settings else []
         consistency.node_constraints(presets[name], document, ("presets", name))
+        if settings:
+            lint.check_settings(settings, document, ("presets", name))
 
     listed = _section(document, "rules", list)
     rules: dict[int, Rule] = {}
@@ -48,13 +62,14 @@ def load_rules(text: bytes | str, source: str = "rules.yaml") -> Rules:
                 document.report(("rules", index, "presets"), message)
                 break
             rules[index] = _rule(entry, presets, document, index)
+            lint.check_rule(entry, rules[index], document, ("rules", index))
     consistency.check_names(listed, document)
-    consistency.check_no_feedback(rules, built_in_preset("spread-nodes"), document)
+    feedback.check(rules, document)
     consistency.check_combined_terms(rules, listed, document)
 
     if document.problems:
         raise BadFile(source, document.problems)
-    return tuple(rules.values())
+    return Checked(tuple(rules.values()), sorted(document.warnings, key=lambda found: found.line))
 
 
 @cache
@@ -63,7 +78,7 @@ def shipped_rules() -> Rules:
 
 
 @cache
-def built_in_preset(name: str) -> list[Json]:
+def built_in_preset(name: str) -> list[Fragment]:
     return Settings.model_validate(PRESETS[name]["set"]).fragments()
 
 
@@ -74,7 +89,7 @@ def _section(document: Document, key: str, shape: type) -> Any:
 
 
 def _rule(
-    entry: RuleEntry, presets: Mapping[str, list[Json]], document: Document, index: int
+    entry: RuleEntry, presets: Mapping[str, list[Fragment]], document: Document, index: int
 ) -> Rule:
     fragments = [fragment for name in entry.presets for fragment in presets[name]]
     fragments += entry.set.fragments() if entry.set else []
@@ -83,8 +98,8 @@ def _rule(
     return Rule(
         name=entry.name,
         audit=entry.mode == "audit",
-        match=Matcher(entry.match),
-        exclude=Matcher(entry.exclude) if entry.exclude and entry.exclude.given() else None,
+        match=[Matcher(block) for block in entry.match],
+        exclude=[Matcher(block) for block in entry.exclude if block.given()],
         override=frozenset(entry.override),
         fragments=fragments,
         node_selector=node_selector,

@@ -5,11 +5,11 @@ unrelated field is wrong and the file's problems come in one pass.
 """
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from webhook.kube import selectors
+from webhook.kube import objects, selectors
 from webhook.kube.node_affinity import PREFERRED, REQUIRED
 from webhook.kube.tolerations import tolerates
 from webhook.yamlfile.document import quoted
@@ -70,8 +70,9 @@ class Toleration(Model):
 
     @model_validator(mode="after")
     def _keeps_off_dying_nodes(self) -> Self:
+        toleration = cast(objects.Toleration, vars(self))
         for key in _REMOVAL_TAINTS:
-            if tolerates(vars(self), {"key": key, "value": self.value, "effect": "NoSchedule"}):
+            if tolerates(toleration, {"key": key, "value": self.value, "effect": "NoSchedule"}):
                 raise ValueError(
                     f"tolerates {key}, which would let jobs onto nodes being removed; "
                     "name the key of your own taint"
@@ -113,7 +114,7 @@ class LabelSelector(Model):
     match_expressions: list[Expression] = Field([])
 
     def requirements(self) -> list[selectors.Requirement]:
-        return selectors.from_selector(self.model_dump(by_alias=True))
+        return selectors.from_selector(cast(objects.LabelSelector, self.model_dump(by_alias=True)))
 
 
 class NodeTerm(Model):

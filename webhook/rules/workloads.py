@@ -1,13 +1,34 @@
-"""Recognises which job system a pod belongs to, and its role there."""
+"""Recognises which job system a pod belongs to, its role there, and which container does the work.
+
+What is particular to each system is in workloads.yaml.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from decimal import Decimal
+from typing import Literal, NamedTuple
 
+from webhook.kube.objects import Container, Pod, PodSpec
+from webhook.kube.pod import pod_name, requests_of
 from webhook.rules.builtin import WORKLOADS
+from webhook.rules.fragment import DEFAULT_MINIMUM_TO_PACK, Requests
+from webhook.rules.globs import Globs
+from webhook.rules.job_names import branch_in, name_in
 
 Role = Literal["job", "placeholder", "assistant"]
+
+# Containers that other webhooks add to any pod.
+_INJECTED = [
+    *("istio-proxy", "linkerd-proxy", "envoy", "envoy-sidecar", "consul-dataplane", "kuma-sidecar"),
+    *("daprd", "vault-agent", "otc-container", "cloud-sql-proxy", "gke-gcsfuse-sidecar"),
+]
+_HELPERS = {
+    name: Globs(_INJECTED + workload.get("helpers", [])) for name, workload in WORKLOADS.items()
+}
+_HELPERS_OF_ANY_POD = Globs(_INJECTED)
+# For comparing containers: the usual ratio of a cloud's nodes.
+_BYTES_PER_CORE = 4 * 2**30
 
 
 @dataclass(frozen=True)
@@ -43,12 +64,66 @@ SIGNATURES = [
 _WITH_FIRST_KEY = [(next(iter(signature.labels)), signature) for signature in SIGNATURES]
 
 
-def recognise(name: str, labels: Mapping[str, str]) -> tuple[set[str], Role]:
-    """The pod's workloads and role. A pod of no known workload is treated as a job."""
-    workloads = set()
+class Recognised(NamedTuple):
+    workloads: tuple[str, ...]  # In the order of workloads.yaml: the first is the most specific.
+    role: Role
+
+    def is_helper(self, container: Container) -> bool:
+        helpers = _HELPERS[self.workloads[0]] if self.workloads else _HELPERS_OF_ANY_POD
+        return helpers.match(container.get("name", ""))
+
+    def minimum_to_pack(self) -> Requests:
+        own = WORKLOADS[self.workloads[0]].get("minimumToPack", {}) if self.workloads else {}
+        return {**DEFAULT_MINIMUM_TO_PACK, **own}
+
+    def main_container(self, spec: PodSpec) -> Container:
+        """The one that the workload names, or else the largest that is no helper."""
+        containers = spec.get("containers") or [{}]
+        names = WORKLOADS[self.workloads[0]].get("main", ()) if self.workloads else ()
+        for container in containers:
+            if container.get("name") in names:
+                return container
+        candidates = [container for container in containers if not self.is_helper(container)]
+        return max(candidates, key=_size, default=containers[0])
+
+
+def _size(container: Container) -> tuple[bool, Decimal]:
+    requests = requests_of(container)
+    has_device = any("/" in name and amount for name, amount in requests.items())
+    memory = requests.get("memory", Decimal(0))
+    return has_device, requests.get("cpu", 0) + memory / _BYTES_PER_CORE
+
+
+def recognise(pod: Pod) -> Recognised:
+    """A pod of no known workload is treated as a job."""
+    name, labels = pod_name(pod), pod["metadata"].get("labels", {})
+    workloads: list[str] = []
     role: Role = "job"
     for key, signature in _WITH_FIRST_KEY:
         if key in labels and signature.fits(name, labels):
-            workloads.add(signature.workload)
-            role = signature.role if role == "job" else role
-    return workloads, role
+            if signature.workload not in workloads:
+                workloads.append(signature.workload)
+            if role == "job":
+                role = signature.role
+    return Recognised(tuple(workloads), role)
+
+
+def main_container(pod: Pod) -> Container:
+    return recognise(pod).main_container(pod["spec"])
+
+
+def job_name(pod: Pod, namespace: str) -> str | None:
+    """What runs of the same job share, such as gitlab-runner/ci/42/unit tests.
+
+    It is users' text. It is the same before and after admission, and None if the pod does not say.
+    """
+    found = recognise(pod)
+    if not found.workloads or found.role != "job":
+        return None
+    return name_in(pod, namespace, found.workloads[0], found.main_container(pod["spec"]))
+
+
+def branch_of(pod: Pod) -> str:
+    """Empty where the workload has no branches."""
+    workloads = recognise(pod).workloads
+    return branch_in(pod, workloads[0]) if workloads else ""

@@ -1,11 +1,29 @@
-# How to recognise each system's pods. A pod belongs to a workload if it has any one signature:
+# What jobpack knows of each job system. A pod belongs to a workload if it has any one signature:
 #   labels   label keys, each with a regular expression for the whole value
 #   without  label keys that the pod must not have
 #   name     a regular expression for the whole name
 #   role     job (the default); placeholder, which holds room for jobs; or assistant, which jobs follow
+#
+# The other keys are read from the first workload here that the pod belongs to:
+#   main           names of the container that does the work; else it is the largest that is no helper
+#   helpers        globs for containers that never do
+#   minimumToPack  instead of the default
+#   branch         where the pod names its branch
+#   sameJob        what runs of one job share. Each part is a label, an annotation, or the profile
+#                  (image and limits). `less` is cut from the value, and `globs` match it uncut.
+#   namespacePerJob  the prefix of namespaces that each hold one job, and so count as one
 
 gitlab-runner:
   about: GitLab Runner jobs (13 on) and idle-capacity pause pods
+  main: [build]
+  helpers: [helper, svc-*]
+  branch: {annotation: job.runner.gitlab.com/ref}
+  namespacePerJob: ci-job-
+  sameJob:
+    # From 17.9 it is a label too, which a pipeline cannot set.
+    - {label: project.runner.gitlab.com/id, annotation: project.runner.gitlab.com/id}
+    # Parallel jobs end in " 2/4".
+    - {annotation: job.runner.gitlab.com/name, less: ' \d+/\d+$', globs: ["{}", "{} [0-9]*/[0-9]*"]}
   signatures:
     - labels: {job.runner.gitlab.com/pod: .*}
     # Before 17.9 this was the only label. The token's length varies.
@@ -20,6 +38,12 @@ gitlab-runner-manager:
 
 jupyterhub:
   about: JupyterHub user servers and their placeholders
+  main: [notebook]
+  minimumToPack: &notebooks {memory: 256M} # They mostly idle.
+  sameJob:
+    - {annotation: hub.jupyter.org/username}
+    - {annotation: hub.jupyter.org/servername, optional: true}
+    - {profile: true}
   signatures:
     - labels: {component: singleuser-server}
     - labels: {app.kubernetes.io/component: singleuser-server}
@@ -38,6 +62,9 @@ jupyterhub-core:
 
 github-actions:
   about: Actions Runner Controller runners and their job containers, not the listener
+  main: [runner, job]
+  sameJob: # A runner's pod does not name its job.
+    - {label: actions.github.com/scale-set-name}
   signatures:
     - labels: {actions-ephemeral-runner: "True"}
     - labels: {actions-runner: .*}
@@ -45,12 +72,21 @@ github-actions:
 
 jenkins:
   about: Agents of the Jenkins Kubernetes plugin
+  helpers: [jnlp]
+  sameJob:
+    - {annotation: runUrl, less: '/\d+/?$', globs: ["{}/[0-9]*"]}
   signatures:
     - labels: {kubernetes.jenkins.io/controller: .*}
     - labels: {jenkins/label: .*}
 
 tekton:
   about: TaskRun pods and the affinity assistant that they must share a node with
+  helpers: [sidecar-*]
+  sameJob:
+    - {label: tekton.dev/pipeline, optional: true}
+    - {label: tekton.dev/pipelineTask, optional: true}
+    - {label: tekton.dev/task, optional: true}
+    - {profile: true}
   signatures:
     - labels: {tekton.dev/taskRun: .*}
     - labels: {tekton.dev/pipelineRun: .*, app.kubernetes.io/component: affinity-assistant}
@@ -58,12 +94,19 @@ tekton:
 
 argo-workflows:
   about: Argo Workflows steps, not the agent or artifact clean-up
+  main: [main]
+  helpers: [wait]
+  sameJob:
+    # It starts with the name of the workflow, which differs on each run.
+    - {annotation: workflows.argoproj.io/node-name, less: '^[^.\[(]*', globs: ["*{}"], optional: true}
+    - {profile: true}
   signatures:
     - labels: {workflows.argoproj.io/workflow: .*}
       without: [workflows.argoproj.io/component]
 
 buildkite:
   about: Jobs of Buildkite's agent stack
+  helpers: [agent, checkout, sidecar-*]
   signatures:
     - labels: {buildkite.com/job-uuid: .*}
 
@@ -81,6 +124,10 @@ drone:
 
 prow:
   about: Prow jobs
+  main: [test]
+  helpers: [sidecar]
+  sameJob:
+    - {annotation: prow.k8s.io/job}
   signatures:
     - labels: {created-by-prow: "true"}
 
@@ -91,6 +138,8 @@ spark:
 
 airflow:
   about: Tasks of Airflow's KubernetesExecutor and KubernetesPodOperator
+  main: [base]
+  sameJob: [{label: dag_id}, {label: task_id}]
   signatures:
     - labels: {kubernetes_executor: "True"}
     - labels: {kubernetes_pod_operator: "True"}
@@ -99,6 +148,44 @@ dask:
   about: Dask operator workers and job runners, not the scheduler
   signatures:
     - labels: {dask.org/component: worker|job-runner}
+
+ray:
+  about: KubeRay workers, not the head
+  helpers: [autoscaler]
+  signatures:
+    - labels: {ray.io/node-type: worker}
+
+prefect:
+  about: Flow runs of Prefect's Kubernetes worker
+  main: [prefect-job]
+  sameJob: [{label: prefect.io/flow-name}, {label: prefect.io/deployment-name, optional: true}]
+  signatures:
+    - labels: {prefect.io/flow-run-id: .*}
+
+dagster:
+  about: Dagster run workers, step workers and Kubernetes job ops
+  main: [dagster]
+  sameJob:
+    - {label: dagster/code-location, optional: true}
+    - {label: dagster/job}
+    - {label: dagster/op, optional: true}
+  signatures:
+    - labels: {dagster/run-id: .*}
+
+kubeflow-notebooks:
+  about: Kubeflow notebook servers
+  helpers: [oauth-proxy, kube-rbac-proxy]
+  minimumToPack: *notebooks
+  sameJob: [{label: notebook-name}, {profile: true}]
+  signatures:
+    - labels: {notebook-name: .*, statefulset: .*}
+
+binderhub:
+  about: BinderHub's image builds; the servers that it launches are jupyterhub's
+  main: [builder]
+  sameJob: [{annotation: binder-repo}]
+  signatures:
+    - labels: {component: binderhub-build}
 
 job:
   about: Pods of any Kubernetes Job or CronJob

@@ -5,7 +5,6 @@ YAML's own guess would turn the label value 1.10 into 1.1.
 """
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +12,11 @@ from typing import Any
 import yaml
 
 from webhook.names import RULES_KEY
-from webhook.yamlfile.bounds import MAX_DEPTH, Unreadable, check_bounds
+from webhook.yamlfile import nodes
+from webhook.yamlfile.bounds import Unreadable
 
 MAX_BYTES = 2**20
 MAX_PROBLEMS = 1000
-# JSON may write an emoji as two escapes, which YAML does not read.
-_JSON_ESCAPES = re.compile(rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}")
 
 Path = tuple[str | int, ...]
 
@@ -29,8 +27,8 @@ class Problem:
     path: str
     message: str
 
-    def located(self, source: str) -> str:
-        return ": ".join(filter(None, [f"{source}:{self.line}", self.path, self.message]))
+    def located(self, source: str, level: str = "") -> str:
+        return ": ".join(filter(None, [f"{source}:{self.line}", level, self.path, self.message]))
 
 
 class BadFile(Exception):
@@ -49,124 +47,102 @@ def quoted(value: object) -> str:
 
 
 class Document:
-    """The values of a file, and the problems found in them so far."""
+    """The values of a file, and the problems and warnings found in them so far."""
 
     def __init__(self, text: bytes | str, hint: str) -> None:
         """Takes YAML, or a ConfigMap of rules. `hint` says what to write. Raises Unreadable."""
         self.problems: list[Problem] = []
+        self.warnings: list[Problem] = []
         # By the id of a mapping or a list, the line of each key or index.
         self._lines: dict[int, Mapping[Any, int]] = {}
-        self._first_line = 1
-        roots = _compose(text)
-        if embedded := [
-            node for root in roots if (node := _child(_child(root, "data"), RULES_KEY))
-        ]:
-            roots = self._compose_embedded(embedded[0])
+        self._lines_above = 0  # Of the outer file, where this one is inside a ConfigMap.
+        try:
+            self._root = self._find_root(text.encode() if isinstance(text, str) else text, hint)
+            self.data = self._convert(self._root, ())
+        except Unreadable as error:
+            raise Unreadable(error.line + self._lines_above, str(error)) from None
+
+    def report(self, path: Path, message: str) -> None:
+        self._note(self.problems, *self._locate(path), message)
+
+    def warn(self, path: Path, message: str) -> None:
+        """For a line that is legal, but cannot do what was meant."""
+        self._note(self.warnings, *self._locate(path), message)
+
+    def manifest_at(self, path: Path) -> Any:
+        """That part of the file, read as a manifest of its own would be. Raises Unreadable."""
+        node = self._root
+        for step in path:
+            node = node.value[step] if isinstance(step, int) else nodes.entries(node)[step][1]
+        return nodes.as_json(node)
+
+    def _find_root(self, text: bytes, hint: str) -> yaml.Node:
+        if len(text) > MAX_BYTES:
+            raise Unreadable(1, "is larger than the limit of 1 MiB")
+        roots = nodes.compose(text)
+        for root in roots:
+            if embedded := nodes.child(nodes.child(root, "data"), RULES_KEY):
+                roots = self._compose_embedded(embedded)
+                break
         if not roots:
             raise Unreadable(1, f"is empty; {hint}")
         if len(roots) > 1:
-            raise Unreadable(self._line(roots[1]), "a second document; put everything in one")
-        if getattr(_child(roots[0], "kind"), "value", None) == "ConfigMap":
-            raise Unreadable(self._line(roots[0]), f"the ConfigMap has no key {RULES_KEY} in data")
-        self._root_line = self._line(roots[0])
-        self.data = self._convert(roots[0], ())
+            raise Unreadable(nodes.line_of(roots[1]), "a second document; put everything in one")
+        if (kind := nodes.child(roots[0], "kind")) and kind.value == "ConfigMap":
+            message = f"the ConfigMap has no key {RULES_KEY} in data"
+            raise Unreadable(nodes.line_of(roots[0]), message)
+        return roots[0]
 
-    def report(self, path: Path, message: str) -> None:
-        """At the line of as much of the path as the file has."""
-        line, value = self._root_line, self.data
+    def _compose_embedded(self, node: yaml.Node) -> list[yaml.Node]:
+        if not isinstance(node, yaml.ScalarNode):
+            raise Unreadable(nodes.line_of(node), f"the rules must be text: write `{RULES_KEY}: |`")
+        # In a block the lines are those of the outer file. In a quoted string they are its own.
+        self._lines_above = nodes.line_of(node) if node.style == "|" else 0
+        return nodes.compose(node.value.encode())
+
+    def _locate(self, path: Path) -> tuple[int, Path]:
+        """The line of as much of the path as the file has, and the path as it was written."""
+        line, value = self._line(self._root), self.data
+        written: list[str | int] = []
         for step in path:
+            if step == 0 and not isinstance(value, list):
+                continue  # A single value stands for a list of one.
+            written.append(step)
             lines = self._lines.get(id(value), {})
-            if step not in lines:
-                break
-            line, value = lines[step], value[step]
-        self._report_at(line, path, message)
+            line, value = (lines[step], value[step]) if step in lines else (line, [])
+        return line, tuple(written)
 
-    def _report_at(self, line: int, path: Path, message: str) -> None:
-        if len(self.problems) > MAX_PROBLEMS:
+    def _note(self, found: list[Problem], line: int, path: Path, message: str) -> None:
+        if len(found) > MAX_PROBLEMS:
             return
-        if len(self.problems) == MAX_PROBLEMS:
+        if len(found) == MAX_PROBLEMS:
             message = "not checked from here on: there are too many problems"
         steps = (
             f"[{step}]" if isinstance(step, int) else f".{quoted(step)[1:-1]}" for step in path
         )
-        self.problems.append(Problem(line, "".join(steps).lstrip("."), message))
-
-    def _compose_embedded(self, node: yaml.Node) -> list[yaml.Node]:
-        if not isinstance(node, yaml.ScalarNode):
-            raise Unreadable(self._line(node), f"the rules must be text: write `{RULES_KEY}: |`")
-        # In a block the lines are those of the outer file. In a quoted string they are its own.
-        self._first_line = self._line(node) + 1 if node.style == "|" else 1
-        try:
-            return _compose(node.value)
-        except Unreadable as error:
-            raise Unreadable(error.line + self._first_line - 1, str(error)) from None
+        found.append(Problem(line, "".join(steps).lstrip("."), message))
 
     def _line(self, node: yaml.Node) -> int:
-        return int(node.start_mark.line + self._first_line)
+        return nodes.line_of(node) + self._lines_above
 
     def _convert(self, node: yaml.Node, path: Path) -> Any:
-        if len(path) > MAX_DEPTH:
-            raise Unreadable(self._line(node), f"aliases nest more than {MAX_DEPTH} levels deep")
-        if not node.tag.startswith("tag:yaml.org"):
-            message = f"YAML reads {quoted(node.tag)} as a tag; put the value in quotes"
-            self._report_at(self._line(node), path, message)
+        nodes.check_depth(node, len(path))
+        if nodes.has_foreign_tag(node):
+            self._note(self.problems, self._line(node), path, nodes.FOREIGN_TAG)
         if isinstance(node, yaml.MappingNode):
             return self._convert_mapping(node, path)
         if isinstance(node, yaml.SequenceNode):
             items = [self._convert(item, (*path, i)) for i, item in enumerate(node.value)]
             self._lines[id(items)] = dict(enumerate(map(self._line, node.value)))
             return items
-        return None if _is_null(node) else node.value
+        return None if nodes.is_null(node) else node.value
 
     def _convert_mapping(self, node: yaml.MappingNode, path: Path) -> dict[str, Any]:
-        entries = self._entries(node, path, depth=0).items()
+        def report_duplicate(key: yaml.Node, earlier: yaml.Node) -> None:
+            message = f"duplicate key; it is already on line {self._line(earlier)}"
+            self._note(self.problems, self._line(key), (*path, key.value), message)
+
+        entries = nodes.entries(node, report_duplicate).items()
         result = {name: self._convert(value, (*path, name)) for name, (_, value) in entries}
         self._lines[id(result)] = {name: self._line(key) for name, (key, _) in entries}
         return result
-
-    def _entries(self, node: yaml.Node, path: Path, depth: int) -> dict[str, Any]:
-        """A mapping's (key, value) nodes by name, with `<<` merged in."""
-        if not isinstance(node, yaml.MappingNode) or depth > MAX_DEPTH:
-            raise Unreadable(self._line(node), "<< takes a mapping or a list of mappings")
-        own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        for key, value in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise Unreadable(self._line(key), "a key must be text; is a template unrendered?")
-            if key.value == "<<":
-                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    merged = self._entries(source, path, depth + 1) | merged
-                continue
-            if key.value in own:
-                message = f"duplicate key; it is already on line {self._line(own[key.value][0])}"
-                self._report_at(self._line(key), (*path, key.value), message)
-            own[key.value] = key, value
-        return merged | own
-
-
-def _compose(text: bytes | str) -> list[yaml.Node]:
-    text = text.encode() if isinstance(text, str) else text
-    if len(text) > MAX_BYTES:
-        raise Unreadable(1, "is larger than the limit of 1 MiB")
-    if text.lstrip().startswith(b"{"):
-        text = _JSON_ESCAPES.sub(_as_yaml_escape, text)
-    try:
-        check_bounds(text)
-        return [root for root in yaml.compose_all(text, yaml.CBaseLoader) if not _is_null(root)]
-    except yaml.YAMLError as error:
-        raise Unreadable.because(error, text) from None
-
-
-def _as_yaml_escape(match: re.Match[bytes]) -> bytes:
-    character = json.loads(b'"%s"' % match[0])
-    return match[0] if character == "\\" else b"\\U%08x" % ord(character)
-
-
-def _is_null(node: yaml.Node) -> bool:
-    plain = isinstance(node, yaml.ScalarNode) and not node.style
-    return plain and node.value in ("", "~", "null", "Null", "NULL")
-
-
-def _child(node: yaml.Node | None, name: str) -> yaml.Node | None:
-    entries = node.value if isinstance(node, yaml.MappingNode) else ()
-    return next((value for key, value in entries if key.value == name), None)

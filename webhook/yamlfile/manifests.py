@@ -1,26 +1,21 @@
-"""The pods that a manifest describes: pods, lists, and anything with a pod template."""
+"""Reads and writes manifests, and finds the pods that they describe."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import yaml
 
 from webhook.kube import Json
-from webhook.kube.pod_shapes import check_shapes
-from webhook.yamlfile.bounds import MAX_DEPTH, Unreadable, check_bounds
+from webhook.kube.objects import Pod
+from webhook.yamlfile import nodes
+from webhook.yamlfile.bounds import MAX_DEPTH, Unreadable
 
 MAX_BYTES = 16 * 2**20
-
-
-class _Loader(yaml.CSafeLoader):
-    """Leaves dates as text, as kubectl does."""
-
-
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+# These make their pods through an object of another kind, which is then the pods' owner.
+_OWNED_THROUGH = {"Deployment": "ReplicaSet", "CronJob": "Job"}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -42,44 +37,38 @@ def to_yaml(value: Any, sort_keys: bool = False) -> str:
 
 
 def read_documents(data: bytes) -> list[Any]:
-    """YAML or JSON as JSON values, without the empty keys. Raises ValueError."""
+    """YAML or JSON as JSON values, without the empty keys. Raises ValueError, quoting no value."""
     if len(data) > MAX_BYTES:
         raise ValueError("is larger than the limit of 16 MiB")
     try:
-        with suppress(ValueError):  # Not all JSON is YAML: an emoji written as two escapes is not.
+        with suppress(msgspec.DecodeError, UnicodeError):  # As JSON it is read 100 times faster.
             return [_without_nulls(msgspec.json.decode(data))]
-        check_bounds(data)
-        return [_without_nulls(d) for d in yaml.load_all(data, _Loader) if d is not None]
-    except yaml.YAMLError as error:
-        problem = Unreadable.because(error, data)
+        return [nodes.as_json(root) for root in nodes.compose(data)]
     except Unreadable as error:
-        problem = error
-    except LookupError:  # PyYAML's way of refusing `!!bool maybe`.
-        problem = Unreadable(1, "has a value that does not fit its !! tag")
+        raise ValueError(f"line {error.line}: {error}") from None
     except RecursionError:
-        problem = Unreadable(1, "is nested too deeply")
-    raise ValueError(f"line {problem.line}: {problem}")
+        raise ValueError("line 1: is nested too deeply") from None
 
 
 def _without_nulls(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise Unreadable(1, f"is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, dict):
-        return {str(k): _without_nulls(v, depth + 1) for k, v in value.items() if v is not None}
+        return {k: _without_nulls(v, depth + 1) for k, v in value.items() if v is not None}
     if isinstance(value, list):
         return [_without_nulls(item, depth + 1) for item in value]
-    return value if isinstance(value, str | int | float | None) else str(value)
+    return value
 
 
-def pods_in(documents: list[Any]) -> list[Json]:
-    """Each pod as its controller would create it. Raises ValueError if there is none."""
+def pods_in(documents: list[Any]) -> list[Pod]:
+    """Each pod as its controller would create it, whole. Raises ValueError if there is none."""
     pods = [pod for document in documents for pod in _pods(document, {})]
     if not pods:
         raise ValueError("holds no pod and no pod template")
     return pods
 
 
-def _pods(value: Any, owner: Json) -> Iterator[Json]:
+def _pods(value: Any, owner: Json) -> Iterator[Pod]:
     if isinstance(value, list):
         for item in value:
             yield from _pods(item, owner)
@@ -88,7 +77,8 @@ def _pods(value: Any, owner: Json) -> Iterator[Json]:
         # A reference to a pod, as in ownerReferences, has its kind too.
         is_pod = value.get("kind") == "Pod" and ("spec" in value or "metadata" in value)
         if is_pod or (isinstance(spec, dict) and "containers" in spec):
-            yield _as_pod(value, owner)
+            pod = _checked({"apiVersion": "v1", "kind": "Pod", "metadata": {}, **value})
+            yield _as_made_by(owner, pod) if owner else pod
             return
         if "kind" in value and "items" not in value and isinstance(value.get("metadata"), dict):
             owner = owner or value
@@ -96,17 +86,22 @@ def _pods(value: Any, owner: Json) -> Iterator[Json]:
             yield from _pods(item, owner)
 
 
-def _as_pod(template: Json, owner: Json) -> Json:
-    pod: Json = {"apiVersion": "v1", "kind": "Pod", "metadata": {}, **template}
-    check_shapes(pod)
-    if not owner:
-        return pod
+def _checked(manifest: Json) -> Pod:
+    try:
+        msgspec.convert(manifest, Pod)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"is not a valid pod: {error}") from None
+    return cast(Pod, manifest)  # Not the converted copy, which lacks the fields that we ignore.
+
+
+def _as_made_by(owner: Json, template: Pod) -> Pod:
     name = str(owner["metadata"].get("name", ""))
-    metadata = {"generateName": f"{name}-", **pod["metadata"]}
+    kind = _OWNED_THROUGH.get(str(owner["kind"]), str(owner["kind"]))
+    metadata = template["metadata"].copy()
+    metadata.setdefault("generateName", f"{name}-")
+    metadata["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
     if "namespace" in owner["metadata"]:
         metadata["namespace"] = str(owner["metadata"]["namespace"])
-    if owner["kind"] == "DaemonSet":
-        metadata["ownerReferences"] = [{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name}]
-    if owner["kind"] in ("Job", "CronJob"):
+    if kind == "Job":
         metadata["labels"] = {"batch.kubernetes.io/job-name": name, **metadata.get("labels", {})}
-    return {**pod, "metadata": metadata}
+    return {**template, "metadata": metadata}

@@ -7,9 +7,18 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    ValidationError,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, core_schema
 
 from webhook.yamlfile.document import MAX_PROBLEMS, Document, Path, quoted
 
@@ -68,6 +77,8 @@ def _message(error: ErrorDetails) -> str:
             return "is empty; fill it in or remove it"
         case "string_type" if given is None:
             return 'has no value; write "" for an empty one'
+        case "string_type" if isinstance(given, dict) and not any(given.values()):
+            return 'must be text; put a value that starts with { in quotes, like "{a,b}"'
         case "string_type":
             return "must be text"
         case "list_type" if isinstance(given, str):
@@ -99,8 +110,32 @@ def require_one_of(word: str, what: str, options: Collection[str]) -> str:
     return word
 
 
-def one_of(what: str, *options: str) -> AfterValidator:
-    return AfterValidator(lambda word: require_one_of(word, what, options))
+@dataclass(frozen=True)
+class _OneOf:
+    """An annotation that checks a word, and lists the options in the JSON Schema."""
+
+    what: str
+    options: tuple[str, ...]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        return core_schema.no_info_after_validator_function(
+            lambda word: require_one_of(word, self.what, self.options), handler(source)
+        )
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
+        return {"enum": list(self.options)}
+
+
+def one_of(what: str, *options: str) -> _OneOf:
+    return _OneOf(what, options)
+
+
+def one_or_more(item: Any) -> BeforeValidator:
+    """Annotates a list of `item`, for which a single item may be written without the brackets."""
+    return BeforeValidator(
+        lambda value: value if isinstance(value, list) else [value],
+        json_schema_input_type=item | list[item],
+    )
 
 
 def shaped(what: str, pattern: str, hint: str) -> AfterValidator:
@@ -126,12 +161,13 @@ LabelKey = Annotated[str, shaped("a label key", _KEY, _KEY_HINT)]
 LabelKeyOrEmpty = Annotated[str, shaped("a label key", f"(?:{_KEY})?", _KEY_HINT)]
 LabelValue = Annotated[str, shaped("a label value", f"(?:{_NAME})?", _NAME_HINT)]
 AnnotationKey = Annotated[str, shaped("an annotation key", f"(?ai){_KEY}", _KEY_HINT)]
+ClassName = Annotated[str, shaped("the name of a class", _DOMAIN, _DNS_HINT)]
 NodeName = Annotated[str, shaped("a node name", _DOMAIN, _DNS_HINT)]
 NamespaceName = Annotated[
     str, shaped("a namespace name", r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?", _DNS_HINT)
 ]
 NamespaceGlob = Annotated[
-    str, shaped("a namespace name or glob", r"[-a-z0-9*?\[\]!]{1,128}", f"{_DNS_HINT}, * and ?")
+    str, shaped("a namespace name or glob", r"[-a-z0-9*?\[\]!|{},]{1,128}", f"{_DNS_HINT}, * and ?")
 ]
 ExtendedResource = Annotated[
     str,

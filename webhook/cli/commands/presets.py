@@ -28,7 +28,9 @@ def presets(name: str | None, output: str) -> None:
             entry = known[require_one_of(name, "a preset or a workload", known)]
         except ValueError as error:
             raise CouldNotRun(str(error)) from None
-        definition = entry.get("set") or {"signatures": entry["signatures"]}
+        definition = entry.get("set") or {
+            key: value for key, value in entry.items() if key != "about"
+        }
         if output == "json":
             print_json(definition)
         else:

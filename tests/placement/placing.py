@@ -1,0 +1,49 @@
+"""Applies a decision to a pod, as the API server would."""
+
+import jsonpatch
+
+from tests.samples import rules_of
+from webhook.kube.node_affinity import REQUIRED
+from webhook.placement.decide import decide
+from webhook.placement.facts import Facts
+
+BINPACK = {"presets": ["binpack"]}
+CI = {"key": "dedicated", "operator": "Equal", "value": "ci", "effect": "NoSchedule"}
+
+
+def admit(pod, rules, **facts):
+    """The pod afterwards, and the decision."""
+    decision = decide(pod, rules, "ci", Facts(namespace_labels={"ci": {}}, **facts))
+    return jsonpatch.apply_patch(pod, jsonpatch.JsonPatch(decision.patch).to_string()), decision
+
+
+def place(pod, *rules, **facts):
+    """The same, under rules as they are written, and without jobpack's stamps."""
+    after, decision = admit(pod, rules_of(*rules), **facts)
+    annotations = after["metadata"].pop("annotations", {})
+    if rest := {k: v for k, v in annotations.items() if not k.startswith("jobpack.io/")}:
+        after["metadata"]["annotations"] = rest
+    return after, decision
+
+
+def codes(decision):
+    return [warning.code for warning in decision.warnings]
+
+
+def is_in(key, *values):
+    return {"key": key, "operator": "In", "values": list(values)}
+
+
+def requiring(*terms):
+    terms = [{"matchExpressions": term} if term else {} for term in terms]
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
+
+
+def container(name, limits=None, **requests):
+    resources = {"requests": requests, "limits": limits}
+    return {"name": name, "resources": {key: value for key, value in resources.items() if value}}
+
+
+def requests_by_container(pod):
+    containers = pod["spec"]["containers"] + pod["spec"].get("initContainers", [])
+    return {c["name"]: c.get("resources", {}).get("requests", {}) for c in containers}

@@ -1,0 +1,88 @@
+"""What `decide` gives back. Callers compare its codes; its English is only for people."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from webhook.placement.facts import CompanionFault
+from webhook.placement.patch import Patch
+
+Outcome = Literal[
+    "packed",  # The rules were applied, and the pod goes to the companion.
+    "placed",  # The rules were applied, but the pod is not one to pack.
+    "fallback",  # It would have been packed if the companion were working.
+    "unchanged",  # The pod already had it all, as on a second pass.
+    "unmatched",  # No enforcing rule matched.
+    "skipped",  # The pod is of a kind that is left alone.
+    "error",  # Something went wrong, so the pod goes through as it came.
+]
+NotPacked = Literal[
+    "not-asked",  # No rule names the companion.
+    "own-scheduler",  # The pod names another, and no rule overrides that.
+    "unsized",  # Its requests do not bound how many such jobs fit on a node.
+    "followed",  # A later pod must join it on its node.
+    "tied",  # It must join another pod, or names its node by affinity.
+]
+Skipped = Literal[
+    "opted-out", "mirror-pod", "daemon-set", "node-name", "annotations-too-large", "not-a-new-pod"
+]
+Failed = Literal["no-rules", "internal-error"]
+Reason = NotPacked | CompanionFault | Skipped | Failed
+
+Field = Literal[
+    "schedulerName",
+    "priorityClassName",
+    "runtimeClassName",
+    "tolerations",
+    "nodeSelector",
+    "affinity",
+    "topologySpreadConstraints",
+    "requests",
+    "labels",
+    "annotations",
+]
+Changes = dict[Field, Patch]
+
+WarningCode = Literal[
+    "not-packed",
+    "left-as-it-came",
+    "audit",
+    "labels-unknown",
+    "constraint-left-out",
+    "term-left-out",
+    "class-left-out",
+]
+
+
+class Notice(NamedTuple):
+    """A warning for whoever creates the pod."""
+
+    code: WarningCode
+    text: str
+    rule: str = ""
+
+
+@dataclass
+class Decision:
+    outcome: Outcome
+    reason: Reason | Literal[""] = ""  # Why the pod is not packed, was skipped, or met an error.
+    detail: str = ""  # The same in English.
+    changes: Changes = field(default_factory=dict)
+    stamps: Patch = field(default_factory=list)  # Writes jobpack's own annotations.
+    warnings: list[Notice] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)  # The enforcing rules that matched.
+    audited: dict[str, list[Field]] = field(default_factory=dict)  # What each would change.
+    placement_hash: str = ""
+
+    @property
+    def patch(self) -> Patch:
+        return [operation for patch in self.changes.values() for operation in patch] + self.stamps
+
+    @property
+    def packed(self) -> bool:
+        """True also for an unchanged pod that already names the companion."""
+        return bool(self.rules) and not self.reason
+
+
+def left_as_it_came(outcome: Outcome, reason: Reason, detail: str) -> Decision:
+    warning = Notice("left-as-it-came", f"the pod is left as it came: {detail}")
+    return Decision(outcome, reason, detail, warnings=[warning])

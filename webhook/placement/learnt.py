@@ -1,0 +1,108 @@
+"""Turns a job's learnt size into requests: within a rule's bounds, and small enough for a node."""
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+
+from webhook.kube.fit import misfit
+from webhook.kube.objects import Node, PodSpec
+from webhook.kube.pod import Amounts, amounts_of, effective_requests, limits_of, total
+from webhook.kube.quantity import format_quantity, parse_quantity
+from webhook.placement.facts import LearntSize
+from webhook.placement.plan import Learning, Wanted
+from webhook.placement.requests import (
+    ByContainer,
+    Sized,
+    apply_requests,
+    running_containers,
+    takes,
+)
+from webhook.rules.workloads import Recognised
+
+# What a shrunken request is rounded down to.
+_STEP = {"cpu": Decimal("0.001"), "memory": Decimal(2**20)}
+
+# By the name of a container.
+Learnt = dict[str, Amounts]
+
+
+def with_learnt_size(
+    spec: PodSpec,
+    found: Recognised,
+    size: LearntSize,
+    learning: Learning,
+    defaults: ByContainer,
+    node_kinds: Sequence[Node],
+) -> tuple[Sized, list[str]] | None:
+    """The pod with its requests, and the containers whose were learnt. None if no node would do.
+
+    `spec` has the rules' tolerations and node constraints already.
+    """
+    learnt = _within_bounds(spec, size, learning)
+    if not learnt:
+        return None
+    sized = _apply(spec, found, learnt, learning, defaults)
+    needed = effective_requests(sized.spec)
+    shrunk = []
+    for node in node_kinds:
+        if misfit(spec, node):
+            continue
+        room = amounts_of(node.get("status", {}).get("allocatable", {}))
+        if _fits(needed, room):
+            return sized, list(learnt)
+        if smaller := _shrink(learnt, needed, room, learning):
+            attempt = _apply(spec, found, smaller, learning, defaults)
+            if _fits(effective_requests(attempt.spec), room):
+                shrunk.append((total(smaller.values()), attempt))
+    if not shrunk:
+        return None
+    # Too little memory gets a job killed, and too little CPU only slows it.
+    _, largest = max(shrunk, key=lambda each: (each[0].get("memory", 0), each[0].get("cpu", 0)))
+    return largest, list(learnt)
+
+
+def _within_bounds(spec: PodSpec, size: LearntSize, learning: Learning) -> Learnt:
+    least, most = amounts_of({**learning.least}), amounts_of({**learning.most})
+    learnt: Learnt = {}
+    for _, container in running_containers(spec):
+        name, limits = container.get("name", ""), limits_of(container)
+        for resource, text in size.get(name, {}).items():
+            if resource in _STEP and takes(container, resource, learning.override):
+                amount = max(parse_quantity(text), least.get(resource, Decimal(0)))
+                amount = min(amount, most.get(resource, amount), limits.get(resource, amount))
+                if amount > 0:
+                    learnt.setdefault(name, {})[resource] = amount
+    return learnt
+
+
+def _apply(
+    spec: PodSpec, found: Recognised, learnt: Learnt, learning: Learning, defaults: ByContainer
+) -> Sized:
+    wanted = dict(defaults)
+    for name, amounts in learnt.items():
+        wanted[name] = wanted.get(name, {}) | {
+            resource: Wanted(format_quantity(resource, amount), learning.override)
+            for resource, amount in amounts.items()
+        }
+    return apply_requests(spec, found, wanted)
+
+
+def _fits(needed: Amounts, room: Amounts) -> bool:
+    return all(amount <= room.get(resource, 0) for resource, amount in needed.items())
+
+
+def _shrink(learnt: Learnt, needed: Amounts, room: Amounts, learning: Learning) -> Learnt | None:
+    """Each container gives up the same share, down to the minimum. None if none can."""
+    sums, least = total(learnt.values()), amounts_of({**learning.least})
+    smaller: Learnt = {name: dict(amounts) for name, amounts in learnt.items()}
+    for resource, whole in sums.items():
+        excess = needed.get(resource, Decimal(0)) - room.get(resource, 0)
+        if excess <= 0:
+            continue
+        for amounts in smaller.values():
+            if resource not in amounts:
+                continue
+            steps = math.floor(amounts[resource] * (whole - excess) / whole / _STEP[resource])
+            floor = min(amounts[resource], least.get(resource, _STEP[resource]))
+            amounts[resource] = max(steps * _STEP[resource], floor)
+    return smaller if smaller != learnt else None

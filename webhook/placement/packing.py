@@ -1,0 +1,93 @@
+"""Which scheduler a pod gets: the companion only where packing cannot harm the job."""
+
+from typing import NamedTuple
+
+from webhook.kube import node_affinity
+from webhook.kube.node_affinity import HOSTNAME, NODE_NAME, REQUIRED
+from webhook.kube.objects import PodSpec
+from webhook.kube.pod import CONTAINER_HOOKS, DEFAULT_SCHEDULER, requests_of
+from webhook.kube.quantity import parse_quantity
+from webhook.names import COMPANION
+from webhook.placement.decision import NotPacked
+from webhook.placement.facts import Companion, CompanionFault
+from webhook.placement.plan import Plan
+from webhook.rules.fragment import Requests
+from webhook.rules.workloads import Recognised
+
+_FAULTS: dict[CompanionFault, str] = {
+    "scheduler-down": "{} is not running",
+    "scheduler-stuck": "{} is running, but does not place its pods",
+    "guard-down": "the guard that keeps {} from racing other schedulers is not serving",
+    "switched-off": "{} is switched off",
+}
+
+
+class WhyNot(NamedTuple):
+    reason: NotPacked | CompanionFault
+    detail: str
+
+
+def risk_of_packing(spec: PodSpec, found: Recognised, plan: Plan) -> WhyNot | None:
+    """How the job would suffer on a full node. `spec` has the requests that the rules give."""
+    main = found.main_container(spec)
+    starts_pods = any(variable.get("name") == CONTAINER_HOOKS for variable in main.get("env", ()))
+    if found.role == "assistant" or starts_pods:
+        return WhyNot("followed", "later pods must join it on its node, so it needs room beside it")
+    minimum = found.minimum_to_pack() | plan.minimum_to_pack
+    if not _is_sized(spec, found, minimum):
+        wanted = " or ".join(f"{name} {amount}" for name, amount in minimum.items())
+        return WhyNot(
+            "unsized",
+            f"its container {main.get('name', '')[:63]} does not request {wanted}; "
+            "set requests at the source, or give its rule defaultRequests",
+        )
+    return None
+
+
+def _is_sized(spec: PodSpec, found: Recognised, minimum: Requests) -> bool:
+    """Any number of unsized jobs fit on a node, so a packing scheduler would pile them onto one."""
+    for requests in (requests_of(found.main_container(spec)), requests_of(spec)):
+        for name, amount in requests.items():
+            is_device = "/" in name and amount > 0
+            if is_device or (name in minimum and amount >= parse_quantity(minimum[name])):
+                return True
+    return False
+
+
+def choose_scheduler(
+    spec: PodSpec, plan: Plan, companion: Companion, risk: WhyNot | None
+) -> tuple[str, WhyNot | None]:
+    """The scheduler, and why it is not the companion."""
+    own = spec.get("schedulerName") or DEFAULT_SCHEDULER
+    wanted, override = plan.scheduler or (own, False)
+    if wanted == COMPANION and plan.scheduler:
+        wanted = companion.name
+    chosen = wanted if override or own == DEFAULT_SCHEDULER else own
+    if chosen != companion.name:
+        if wanted != companion.name:
+            return chosen, WhyNot("not-asked", "no rule sends it to the companion")
+        detail = f"it keeps its own scheduler, {own[:253]}: no rule overrides that"
+        return chosen, WhyNot("own-scheduler", detail)
+
+    # On a second pass the pod names the companion, and its affinity may be a rule's.
+    if own != companion.name and _is_tied(spec):
+        why_not = WhyNot("tied", "it must run on one given node, so there is no choice to make")
+    elif risk:
+        why_not = risk
+    elif companion.fault:
+        why_not = WhyNot(companion.fault, _FAULTS[companion.fault].format(companion.name))
+    else:
+        return chosen, None
+    if own != companion.name:
+        return own, why_not
+    # The pod itself named the companion, so it is treated as if it had named none.
+    return (DEFAULT_SCHEDULER if wanted == companion.name else wanted), why_not
+
+
+def _is_tied(spec: PodSpec) -> bool:
+    required = spec.get("affinity", {}).get("podAffinity", {}).get(REQUIRED, ())
+    if any(term["topologyKey"] == HOSTNAME for term in required):
+        return True
+    selector, terms = spec.get("nodeSelector", {}), node_affinity.required_terms(spec)
+    names = (node_affinity.required_values(selector, terms, key) for key in (HOSTNAME, NODE_NAME))
+    return any(len(values) == 1 for values in names)
