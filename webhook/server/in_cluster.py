@@ -11,6 +11,7 @@ from webhook.cluster.informer import Informer
 from webhook.cluster.lease import Heartbeat
 from webhook.cluster.retry import keep_trying
 from webhook.cluster.rules_keeper import RulesKeeper
+from webhook.cluster.sizes import follow_sizes
 from webhook.kube.objects import Namespace, PriorityClass, RuntimeClass
 from webhook.placement.facts import Companion, Facts
 from webhook.server.state import State
@@ -43,6 +44,9 @@ class _ClusterFacts:
         service.watch("priority-classes", self._priority_classes, optional=True)
         service.watch("runtime-classes", self._runtime_classes, optional=True)
 
+        self._sizes, sizes = follow_sizes(api, namespace)
+        service.watch("sizes", sizes, optional=True)
+
         self._heartbeat = Heartbeat()
         if not companion.fault:
             service.watch("lease", self._heartbeat.follow(api, namespace, companion.name))
@@ -60,6 +64,8 @@ class _ClusterFacts:
             minor_version=self._minor_version,
             priority_classes=_known_to_exist(self._priority_classes),
             runtime_classes=_known_to_exist(self._runtime_classes),
+            learnt_size=self._sizes.learnt_size,
+            node_kinds=self._sizes.node_kinds,
         )
 
     def _read_version(self) -> None:

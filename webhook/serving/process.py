@@ -45,7 +45,8 @@ class Server(BaseApplication):  # type: ignore[misc]
             "bind": [f"fd://{descriptor}" for descriptor in self._descriptors],
             "worker_class": Worker,
             "logger_class": _Logger,
-            "http_parser": "fast",
+            # The C parser saves 3% of a review's time, and has no wheel for Linux.
+            "http_parser": "python",
             "pre_request": Worker.before_request,
             # Above the API server's 90 s, as it does not retry a review on a closing connection.
             "keepalive": 120,
