@@ -3,18 +3,25 @@
 import re
 import subprocess
 from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import yaml
 
 from hack import ROOT, binaries
 from hack.install import CHART
+from webhook.kube import Json
 
 DIRECTORY = ROOT / "config" / "manifests"
 _HEADER = "# Generated from config/chart by `make manifests`. Do not edit.\n"
 _VERSION = binaries.KUBERNETES[binaries.NEWEST]
 
 
-def render(*arguments: object, version: str = _VERSION) -> str:
+def render(
+    *arguments: object, version: str = _VERSION, chart: Path = CHART, helm: str = "helm"
+) -> str:
     """Raises ValueError with Helm's message."""
-    command = [binaries.tool("helm"), "template", "jobpack", CHART, "--namespace=jobpack"]
+    command = [binaries.tool(helm), "template", "jobpack", chart, "--namespace=jobpack"]
     words = map(str, [*command, f"--kube-version={version}", *arguments])
     result = subprocess.run(
         list(words), env={"HOME": "/nonexistent"}, capture_output=True, text=True
@@ -22,6 +29,12 @@ def render(*arguments: object, version: str = _VERSION) -> str:
     if result.returncode:
         raise ValueError(result.stderr)
     return result.stdout
+
+
+def objects(*arguments: object, **options: Any) -> dict[str, Json]:
+    """What `render` gives, by Kind/name."""
+    documents = filter(None, yaml.load_all(render(*arguments, **options), yaml.CSafeLoader))
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in documents}
 
 
 def generate() -> dict[str, str]:
