@@ -8,15 +8,10 @@ import yaml
 
 from hack import ROOT, manifests
 from hack.install import CHART
-from hack.manifests import render
+from hack.manifests import objects, render
 from webhook import __version__
 
 MONITORING = ["--set=monitoring.alerts=true", "--set=monitoring.podMonitor=true"]
-
-
-def objects(*arguments, **options):
-    documents = filter(None, yaml.safe_load_all(render(*arguments, **options)))
-    return {f"{each['kind']}/{each['metadata']['name']}": each for each in documents}
 
 
 def pod_spec(rendered, name="jobpack"):
@@ -66,9 +61,24 @@ def test_the_scheduler_follows_the_clusters_version(version, tag, api_version):
     assert list(configuration["profiles"][0]["plugins"]) == ["score"]
 
 
+@pytest.mark.parametrize(
+    ("version", "image", "path"),
+    [
+        ("1.30.9", "", "/healthz"),
+        ("1.31.0", "", "/readyz"),
+        ("1.31.0", "example.com:5000/kube-scheduler:v1.30.4-eks-1-30-7", "/healthz"),
+        ("1.32.0", "example.com/kube-scheduler:ours", "/readyz"),
+    ],
+)
+def test_the_scheduler_is_probed_at_readyz_where_its_image_has_it(version, image, path):
+    rendered = objects(f"--set=scheduler.image={image}", version=version)
+    (container,) = pod_spec(rendered, "jobpack-scheduler")["containers"]
+    assert container["readinessProbe"]["httpGet"]["path"] == path
+
+
 def test_with_the_scheduler_off_nothing_of_it_is_left():
     off = objects("--set=scheduler.enabled=false", *MONITORING)
-    assert not [name for name in off if "scheduler" in name]
+    assert not [name for name in off if "scheduler" in name or "controller" in name]
     assert "JobpackSchedulerDown" not in json.dumps(off)
 
 
@@ -78,6 +88,14 @@ def test_on_the_hosts_network_it_keeps_off_the_kubelets_port():
     assert spec["hostNetwork"]
     assert container["ports"][0] == {"name": "https", "containerPort": 10261}
     assert "--listen=:10261" in container["args"]
+
+
+def test_on_the_hosts_network_the_controller_can_share_a_node_with_the_webhook():
+    rendered = objects("--set=hostNetwork=true")
+    specs = [pod_spec(rendered), pod_spec(rendered, "jobpack-controller")]
+    ports = [port["containerPort"] for spec in specs for port in spec["containers"][0]["ports"]]
+    assert [spec["hostNetwork"] for spec in specs] == [True, True]
+    assert ports == [10261, 10262, 10263, 10264]
 
 
 def test_the_cert_manager_example_and_the_chart_agree():
@@ -96,6 +114,9 @@ def test_the_cert_manager_example_and_the_chart_agree():
     ("value", "message"),
     [
         ("replica=3", "'replica' not allowed"),
+        ("webhook.podLabel.a=b", "'podLabel' not allowed"),
+        ("controller.replicas=2", "'replicas' not allowed"),
+        ("platform=autopilot", "gke-autopilot"),
         ("hostPorts.https=10250", "hostPorts/https"),
         ("scheduler.name=default-scheduler", "scheduler/name"),
         ("image.repository=registry.example.com/jobpack:0.1.0", "takes no tag"),
