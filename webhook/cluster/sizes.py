@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from webhook.cluster import paths
 from webhook.cluster.api import Api
@@ -15,13 +15,13 @@ log = logging.getLogger(__name__)
 
 _PUBLISHED = f"{store.LABEL} in (learnt, nodes)"
 # A shard's text, or the kinds of node.
-_Part = str | list[Node]
+Part = str | list[Node]
 
 
 class LearntSizes:
     """Gives `Facts` its `learnt_size` and `node_kinds`. What cannot be read counts as missing."""
 
-    def __init__(self, namespace: str, parts: Mapping[str, _Part]) -> None:
+    def __init__(self, namespace: str, parts: Mapping[str, Part]) -> None:
         """`parts` is by "namespace/name", and may go on changing."""
         self._parts = parts
         self._shards = [f"{namespace}/{store.sizes_name(n)}" for n in range(store.SHARDS)]
@@ -38,7 +38,7 @@ class LearntSizes:
         return kinds if isinstance(kinds, list) else ()
 
 
-def follow_sizes(api: Api, namespace: str) -> tuple[LearntSizes, Informer[_Part]]:
+def follow_sizes(api: Api, namespace: str) -> tuple[LearntSizes, Informer[Part]]:
     """The sizes are up to date for as long as the informer runs."""
     collection = paths.config_maps(namespace)
     informer = Informer(api, collection, ConfigMap, labels=_PUBLISHED, project=_read_or_warn)
@@ -56,7 +56,17 @@ def read_sizes(api: Api, namespace: str) -> LearntSizes:
     return LearntSizes(namespace, parts)
 
 
-def _read_or_warn(config_map: ConfigMap) -> _Part | None:
+def stored_jobs(api: Api, namespace: str, faults: dict[str, store.Fault]) -> Iterator[store.Job]:
+    """Every job with its runs. The ConfigMaps that cannot be read are added to `faults`."""
+    selector = f"{store.LABEL}=runs"
+    for item in api.items(paths.config_maps(namespace), shape=ConfigMap, labelSelector=selector):
+        try:
+            yield from store.read_runs(item)
+        except store.Unreadable as unreadable:
+            faults[item["metadata"]["name"]] = unreadable.fault
+
+
+def _read_or_warn(config_map: ConfigMap) -> Part | None:
     try:
         return _read(config_map)
     except store.Unreadable as unreadable:
@@ -65,7 +75,7 @@ def _read_or_warn(config_map: ConfigMap) -> _Part | None:
         return None
 
 
-def _read(config_map: ConfigMap) -> _Part:
+def _read(config_map: ConfigMap) -> Part:
     if config_map["metadata"]["name"] != store.NODES:
         return store.read_sizes(config_map)
     nodes = [kind.as_node() for kind in store.read_nodes(config_map)]

@@ -1,0 +1,150 @@
+"""A stand-in for metrics-server, behind the API server's real aggregation layer.
+
+There are no containers to measure, so it reports what it is told to. Unlike the real one it has
+no delay, lists no labels, and leaves authorisation to the API server alone.
+"""
+
+import json
+import re
+import ssl
+import threading
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Self
+
+from hack.control_plane import ControlPlane
+from hack.process import wait_for
+from webhook.kube import Json
+from webhook.names import service_host
+from webhook.tls.issue import development_certificates
+
+_GROUP_VERSION = "metrics.k8s.io/v1beta1"
+_API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
+_API_SERVICE = "v1beta1.metrics.k8s.io"
+_SERVICES = "/api/v1/namespaces/kube-system/services"
+_SERVICE = "metrics-server"
+_POD_LIST = re.compile(rf"/apis/{_GROUP_VERSION}(?:/namespaces/([^/]+))?/pods")
+
+# By container: {"build": {"cpu": "1500000000n", "memory": "2097152Ki"}}.
+PodUsage = dict[str, dict[str, str]]
+
+
+class MetricsServer:
+    """Use it in a `with`, and set `usage[namespace, pod]` as pods come and go."""
+
+    def __init__(self, plane: ControlPlane) -> None:
+        self._plane, self._api = plane, plane.api
+        self.usage: dict[tuple[str, str], PodUsage] = {}
+        self.answering = threading.Event()  # Clear it to make requests for pods hang.
+        self.answering.set()
+        self.hanging = False
+
+    def __enter__(self) -> Self:
+        host = service_host("kube-system", _SERVICE)
+        self._ca, leaf = development_certificates(datetime.now(UTC), [host])
+        pem = self._plane.directory / "metrics-server.pem"
+        pem.write_bytes(leaf.certificate + leaf.key)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(pem)
+        self._server = _Server(self, tls)
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        self._register()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.answering.set()
+        self._unregister()
+        self._server.shutdown()
+        self._server.server_close()
+
+    @contextmanager
+    def absent(self) -> Iterator[None]:
+        """Meanwhile the cluster has no metrics API."""
+        self._unregister()
+        try:
+            yield
+        finally:
+            self._register()
+
+    def _unregister(self) -> None:
+        self._api.delete(f"{_API_SERVICES}/{_API_SERVICE}")
+        self._api.delete(f"{_SERVICES}/{_SERVICE}")
+
+    def _register(self) -> None:
+        # Any other type of Service must have endpoints, and those may not be on loopback.
+        service = {"type": "ExternalName", "externalName": "127.0.0.1"}
+        self._api.create(_SERVICES, {"metadata": {"name": _SERVICE}, "spec": service})
+        port = self._server.server_address[1]
+        spec = {
+            "group": "metrics.k8s.io",
+            "version": "v1beta1",
+            "service": {"namespace": "kube-system", "name": _SERVICE, "port": port},
+            "caBundle": b64encode(self._ca).decode(),
+            "groupPriorityMinimum": 100,
+            "versionPriority": 100,
+        }
+        self._api.create(_API_SERVICES, {"metadata": {"name": _API_SERVICE}, "spec": spec})
+        url = f"{self._api.url}/apis/{_GROUP_VERSION}"
+        wait_for(lambda: self._api.session.get(url, timeout=10).ok, "the metrics API")
+
+    def answer(self, path: str) -> Json | None:
+        if path == f"/apis/{_GROUP_VERSION}":
+            pods = {"name": "pods", "kind": "PodMetrics", "namespaced": True, "verbs": ["list"]}
+            return {
+                "apiVersion": "v1",
+                "kind": "APIResourceList",
+                "groupVersion": _GROUP_VERSION,
+                "resources": [pods],
+            }
+        if not (match := _POD_LIST.fullmatch(path)):
+            return None
+        self.hanging = not self.answering.is_set()
+        self.answering.wait()
+        now = datetime.now(UTC).isoformat()
+        items = [
+            {
+                "metadata": {"namespace": namespace, "name": pod},
+                "timestamp": now,
+                "window": "15s",
+                "containers": [{"name": name, "usage": used} for name, used in usage.items()],
+            }
+            for (namespace, pod), usage in self.usage.copy().items()
+            if match[1] in (None, namespace)
+        ]
+        return {
+            "apiVersion": _GROUP_VERSION,
+            "kind": "PodMetricsList",
+            "metadata": {},
+            "items": items,
+        }
+
+
+class _Server(ThreadingHTTPServer):
+    def __init__(self, metrics: MetricsServer, tls: ssl.SSLContext) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.metrics = metrics
+        self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """The API server drops its connections when it is stopped."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def do_GET(self) -> None:
+        answer = self.server.metrics.answer(self.path.partition("?")[0])
+        body = json.dumps(answer or {"message": "not found"}).encode()
+        self.send_response(200 if answer else 404)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """It logs nothing."""

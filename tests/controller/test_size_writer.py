@@ -1,0 +1,108 @@
+"""The writer of sizes alone, on a real API server."""
+
+import itertools
+
+import pytest
+from prometheus_client import CollectorRegistry
+
+from hack.samples import sample_pod
+from webhook.cluster import paths
+from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.sizes import read_sizes, stored_jobs
+from webhook.controller.context import Context
+from webhook.controller.sizes.writer import Writer
+from webhook.history import sizing_store as store
+from webhook.history.sizing import Run, Usage
+from webhook.history.sizing_pods import job_pod
+
+POD = job_pod(sample_pod("gitlab-job-v18"))
+SHARD = store.shard_of(store.digest_of(POD.job))
+NUMBERS = itertools.count()
+
+
+def run(memory=1000):
+    return Run(0, 600, "unknown", "main", 40, {"build": Usage(memory, 900)})
+
+
+@pytest.fixture
+def context(plane):
+    namespace = f"store-{next(NUMBERS)}"
+    plane.api.add_namespace(namespace)
+    context = Context(Api.from_kubeconfig(str(plane.kubeconfig)), namespace, "any")
+    context.is_active = lambda: True
+    return context
+
+
+def writer_with(context, runs):
+    context.registry = CollectorRegistry()  # Each writer stands for another process.
+    writer = Writer(context, interval=3600)
+    for _ in range(runs):
+        writer.add(POD, run())
+    return writer
+
+
+def stored_runs(context):
+    return sum(job.count for job in stored_jobs(context.api, context.namespace, {}))
+
+
+def test_usual_runs_wait_for_their_turn_or_the_stop_but_a_larger_one_does_not(context):
+    writer = writer_with(context, 3)
+    writer.step()
+    writer.published.start()
+    assert writer.published.wait_until_synced(30)
+    writer.published.stop()
+    assert stored_runs(context) == 3
+
+    writer.add(POD, run())
+    writer.step()
+    assert stored_runs(context) == 3
+    writer.add(POD, run(3000))
+    writer.step()
+    size = read_sizes(context.api, context.namespace).learnt_size(POD.job)
+    assert size == {"build": {"cpu": "900m", "memory": "3584Mi"}}
+
+    writer.add(POD, run())
+    writer.flush()
+    assert stored_runs(context) == 6
+
+
+def test_a_run_that_changes_no_size_is_not_sent_to_the_webhook(context):
+    path = f"{paths.config_maps(context.namespace)}/{store.sizes_name(SHARD)}"
+    writer_with(context, 3).flush()
+    published = context.api.get(path)
+    writer_with(context, 1).flush()
+    assert (context.api.get(path), stored_runs(context)) == (published, 4)
+
+
+def test_a_standby_writes_nothing(context):
+    context.is_active = lambda: False
+    writer_with(context, 3).step()
+    assert stored_runs(context) == 0
+
+
+def test_no_run_is_lost_when_another_controller_writes_in_between(context, monkeypatch):
+    writer_with(context, 1).flush()
+    writer, other = writer_with(context, 2), writer_with(context, 4)
+    write_runs = store.write_runs
+
+    def other_writes_first(*arguments):
+        monkeypatch.setattr(store, "write_runs", write_runs)
+        other.flush()
+        return write_runs(*arguments)
+
+    monkeypatch.setattr(store, "write_runs", other_writes_first)
+    with pytest.raises(ClusterError) as refused:
+        writer.step()
+    assert refused.value.status == 409
+    writer.flush()
+    assert stored_runs(context) == 7
+
+
+def test_what_others_add_to_a_config_map_stays(context):
+    path = f"{paths.config_maps(context.namespace)}/{store.runs_name(SHARD)}"
+    writer_with(context, 1).flush()
+    context.api.patch(path, {"metadata": {"labels": {"backup": "daily"}}, "data": {"note": "x"}})
+    writer_with(context, 1).flush()
+    after = context.api.get(path)
+    assert (after["metadata"]["labels"]["backup"], after["data"]["note"]) == ("daily", "x")
+    assert stored_runs(context) == 2
