@@ -19,13 +19,13 @@ from rich.progress import track
 from hack.api import Api
 from hack.control_plane import ControlPlane
 from hack.install import Install
-from webhook.cli.commands.estimate import size
+from webhook.cli.estimate_options import size
 from webhook.cli.output import CouldNotRun
 from webhook.cluster import paths
 from webhook.estimate.jobs import jobs_of, leave_out_too_large, stated_sizes
 from webhook.estimate.model import Assumptions, Job, Size
+from webhook.estimate.outcomes import LABELS, node_hours
 from webhook.estimate.replay import Replay
-from webhook.estimate.report import LABELS, node_hours
 from webhook.estimate.scheduler import PROFILES, Node, Scheduler
 from webhook.history.read import read_history
 from webhook.history.records import BadHistory

@@ -9,6 +9,7 @@ import pytest
 
 from tests.samples import jobpack
 
+CASES = Path(__file__).parents[1] / "data" / "histories"
 PAGE = Path(__file__).parents[2] / "docs" / "savings.md"
 NODE = "--node=cpu=4,memory=16Gi"
 # The third job keeps the second node up, unless it is packed beside the first.
@@ -18,6 +19,15 @@ INSTANT = ["--boot=0", "--idle=30m"]
 
 def estimate(*options, history=HISTORY):
     return jobpack("estimate", "-", NODE, *options, stdin=history)
+
+
+def report_on(*options, history=HISTORY):
+    return json.loads(estimate(*options, "-o", "json", history=history).stdout)
+
+
+def case(name, *options):
+    result = jobpack("estimate", CASES / name, "--node=cpu=16,memory=64Gi", *options, "-o", "json")
+    return json.loads(result.stdout) if result.exit_code == 0 else result.stderr
 
 
 def test_the_report_has_the_figures_worked_out_by_hand():
@@ -55,6 +65,115 @@ def test_the_text_names_the_first_unusable_rows_and_json_names_all():
     assert "line 9 and 2 more" in text
     report = json.loads(estimate("-o", "json", history=history).stdout)
     assert report["leftOut"] == {"larger than a node": [f"line {n}" for n in range(5, 12)]}
+
+
+def test_a_history_in_which_no_job_fits_a_node_is_refused():
+    result = estimate(history="start,duration,cpu\n0,5,17")
+    assert result.exit_code == 2
+    assert "no usable jobs; larger than a node: 1, such as line 2" in result.stderr
+
+
+def test_a_missing_request_takes_the_assumed_one_and_is_counted():
+    report = report_on("--boot=0", "--idle=0", history="start,duration,cpu,memory\n0,60,1,")
+    assert [shares["floor"] for shares in report["utilisationPercent"].values()] == [25, 25]
+    assert report["jobsWithAssumedSize"] == 1
+
+
+def test_durations_beside_starts_in_milliseconds_are_refused_until_their_unit_is_given():
+    assert "--column 'duration_ms=duration'" in case("millis-duration.csv")
+    report = case("millis-duration.csv", "--column", "duration_ms=duration")
+    assert report["days"] * 86400 == pytest.approx(460, abs=5)
+
+
+def test_a_percentage_of_cpu_is_not_read_as_cores():
+    report = case("percent-cpu.tsv")
+    assert (report["jobsWithAssumedSize"], report["ignoredColumns"]) == (3, ["name", "%cpu"])
+
+
+def test_millicores_are_read_from_their_heading():
+    report = case("cpu-milli.csv", "--boot=0", "--idle=0")
+    assert report["nodeHours"]["binpack"] == 3
+    assert report["utilisationPercent"]["cpu"]["binpack"] == 75
+    assert {"heading": "cpu_milli", "meaning": "cpu", "unit": "millicores"} in report["columns"]
+
+
+def test_the_steps_of_a_slurm_job_are_not_jobs():
+    report = case("slurm-steps.csv", "--boot=0", "--idle=0")
+    assert (report["jobs"], report["utilisationPercent"]["cpu"]["binpack"]) == (1, 100)
+    assert report["leftOut"] == {"a step of the job above it": ["line 3", "line 4"]}
+
+
+def test_an_evicted_pod_counts_until_its_eviction():
+    assert case("evicted-pod.json", "--boot=0", "--idle=0")["nodeHours"]["binpack"] == 5
+
+
+def test_notebooks_that_request_only_memory_are_replayed_by_memory():
+    notebooks = "start,duration,memory\n" + "0,3600,4Gi\n" * 7 + "0,3600,\n"
+    report = report_on("--job=cpu=0,memory=1G", "--boot=0", "--idle=0", history=notebooks)
+    assert report["nodeHours"] == {"default": 2, "binpack": 2, "floor": 2}
+    assert report["jobsWithAssumedSize"] == 1
+
+
+def test_the_text_says_which_column_became_what_and_escapes_headings():
+    text = estimate(history="Started At,Duration (min),\x1b[2J\n0,5,x").stdout
+    assert "'Started At' is start (s).\n  'Duration (min)' is duration (min)." in text
+    assert "Ignored: '\\x1b[2J'" in text
+
+
+def test_each_node_is_compared_with_each_idle_time_at_its_own_price():
+    options = ["--price=1", "--node=cpu=8,memory=32Gi,price=3", "--idle=0", "--idle=1h"]
+    history = "start,duration,cpu,memory\n0,3600,4,4Gi\n5400,3600,4,4Gi"
+    rows = [
+        (row["cost"]["binpack"], row["meanWaitSeconds"]["binpack"], row["best"])
+        for row in report_on(*options, "--boot=6m", history=history)["comparison"]
+    ]
+    assert rows == [
+        (2.2, 360, ["cheapest"]),
+        (3.5, 180, ["shortest wait"]),
+        (6.6, 360, []),
+        (10.5, 180, []),
+    ]
+    text = estimate(*options, "--boot=6m", history=history).stdout
+    assert re.search(r"4 CPU, 16 GiB +0m +2.20 +2.20 +360.0 s +cheapest\n", text)
+
+
+def test_nodes_with_no_price_are_compared_by_their_cpus():
+    history = "start,duration,cpu,memory\n0,3600,4,4Gi\n0,60,4,4Gi"
+    small, large = report_on("--node=cpu=8,memory=32Gi", history=history)["comparison"]
+    assert small["nodeHours"]["binpack"] > large["nodeHours"]["binpack"]
+    assert ("cheapest" in small["best"], large["best"]) == (True, [])
+
+
+def test_one_price_for_two_nodes_is_refused():
+    assert "one price" in estimate("--node=cpu=8,memory=32Gi", "--price=1").stderr
+
+
+def test_a_node_that_is_too_small_for_some_jobs_cannot_win_by_leaving_them_out():
+    report = report_on("--node=cpu=1,memory=4Gi")
+    assert [row["assumptions"]["node"]["cpu"] for row in report["comparison"]] == [4]
+    assert report["tooSmall"] == [{"node": {"cpu": 1, "memoryBytes": 2**32}, "jobs": 1}]
+    assert "too small for 1 job" in estimate("--node=cpu=1,memory=4Gi").stdout
+
+
+def hourly_pairs(peaks):
+    """Two runs of one job every two hours. Each asks for a whole node, and uses little of it."""
+    rows = [f"{n * 7200},3600,4,16Gi,unit,0.5,{peak}\n" * 2 for n, peak in enumerate(peaks)]
+    return "start,duration,cpu,memory,job,cpu_used,memory_used\n" + "".join(rows)
+
+
+def test_learnt_sizes_save_nodes_once_earlier_runs_have_ended():
+    history = hourly_pairs(["1Gi"] * 9 + ["3Gi"])
+    report = report_on("--boot=0", "--idle=0", history=history)
+    assert report["nodeHours"]["binpack"] == 20
+    assert 11 <= report["nodeHours"]["sized"] <= 13  # The first pairs have nothing to learn from.
+    assert report["sized"]["overRequestPercent"] == {"cpu": 0, "memory": 10}
+    assert "0.0% for CPU, 10.0% for memory" in estimate(history=history).stdout
+
+
+def test_no_size_is_learnt_beyond_the_node():
+    report = report_on("--boot=0", "--idle=0", history=hourly_pairs(["20Gi"] * 10))
+    assert report["nodeHours"]["sized"] == 20
+    assert report["sized"]["overRequestPercent"]["memory"] == 100
 
 
 def test_a_job_name_cannot_steer_the_terminal():
@@ -117,7 +236,11 @@ def test_a_plot_without_matplotlib_names_the_extra(monkeypatch, tmp_path):
     [
         ("--node=16", "not a size such as"),
         ("--node=cpu=16,memory=64", "needs a unit"),
-        ("--job=cpu=0,memory=1Gi", "above 0"),
+        ("--job=cpu=0,memory=0", "above 0"),
+        ("--node=cpu=0,memory=1Gi", "above 0"),
+        ("--node=cpu=8,memory=32Gi,price=2", "Give each --node one price"),
+        ("--column=runtime=x", "is not like duration_ms=Elapsed"),
+        ("--pool=ci", "--pool needs the controller's log"),
         ("--idle=soon", "not a duration"),
         ("--boot=-1", "not between"),
         ("--price=nan", "not a price"),
@@ -125,7 +248,6 @@ def test_a_plot_without_matplotlib_names_the_extra(monkeypatch, tmp_path):
         ("--sample", "either TRACE or --sample"),
         ("--plot=nodes.doc", ".png, .svg or .pdf"),
         ("--plot=missing/nodes.png", "No such file"),
-        ("--node=cpu=100m,memory=1Gi", "no usable jobs; larger than a node: 3"),
     ],
 )
 def test_a_bad_option_exits_2_with_the_cause(option, cause):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from webhook.estimate.floor import floor
 from webhook.estimate.jobs import jobs_of
 from webhook.estimate.model import Assumptions, Job, Room, Size, TooManyNodes
+from webhook.estimate.outcomes import node_hours
 from webhook.estimate.replay import Replay, nodes_for
-from webhook.estimate.report import node_hours
 from webhook.estimate.scheduler import PROFILES, Scheduler
 from webhook.history.records import Record
 

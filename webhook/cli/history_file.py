@@ -12,8 +12,7 @@ if TYPE_CHECKING:
 
 _NAMED = 5  # Rows named for each reason; JSON has them all.
 _USUAL_UNITS = {
-    **dict.fromkeys(["start", "end"], "dates or s"),
-    "duration": "s",
+    **dict.fromkeys(["start", "end", "duration"], "s"),
     **dict.fromkeys(["cpu", "cpu_used"], "cores"),
     **dict.fromkeys(["memory", "memory_used"], "bytes"),
 }
@@ -56,10 +55,10 @@ def unit_of(column: "Column") -> str:
 def describe(history: "History") -> Iterator[str]:
     """Lines on how the file was read."""
     if history.columns:
-        yield "Columns"
+        yield "Columns, each with the unit of its bare numbers"
     for column in history.columns:
         unit = unit_of(column)
-        yield printable(f"  {column.heading!r} is {column.meaning}{unit and f', in {unit}'}.")
+        yield printable(f"  {column.heading!r} is {column.meaning}{unit and f' ({unit})'}.")
     if history.ignored:
         yield printable(f"  Ignored: {', '.join(map(repr, history.ignored))} (see --column).")
     for reason, rows in history.left_out.items():

@@ -1,6 +1,6 @@
 """Draws nodes over time. It needs matplotlib, from the `plot` extra."""
 
-from pathlib import Path
+import io
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,14 +9,20 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from webhook.estimate.model import Timeline
-from webhook.estimate.report import LABELS, node_hours
+from webhook.estimate.outcomes import LABELS, node_hours
 
-_COLOURS = {"default": "#d55e00", "binpack": "#0072b2", "floor": "#c8c8c8"}
+_COLOURS = {
+    "default": "#d55e00",
+    "binpack": "#0072b2",
+    "floor": "#c8c8c8",
+    "sized": "#009e73",
+    "actual": "#000000",
+}
 _HOUR, _DAY = 3600, 86400
 _POINTS = 300
 
 
-def plot(timelines: dict[str, Timeline], title: str, path: Path) -> None:
+def plot(timelines: dict[str, Timeline], title: str, file_format: str) -> bytes:
     """The whole history and, if that is too long to show single nodes, its busiest day."""
     end = timelines["default"][-1][0]
     long = end > 2 * _DAY
@@ -38,7 +44,9 @@ def plot(timelines: dict[str, Timeline], title: str, path: Path) -> None:
         _draw(whole, timelines, np.linspace(0, end, 1500), _HOUR)
         whole.set(xlabel="Hours since the first job", ylabel="Nodes")
     figure.legend(handles=whole.patches, loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig(path, dpi=110)
+    image = io.BytesIO()
+    figure.savefig(image, format=file_format, dpi=110)
+    return image.getvalue()
 
 
 def _used(timeline: Timeline, until: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -18,6 +18,8 @@ def seconds(moment: Timestamp) -> float | None:
 def requests_of(spec: PodSpec) -> tuple[int, int]:
     """Millicores and bytes."""
     requests = effective_requests(spec)
+    if min(requests.values(), default=0) < 0:
+        raise ValueError("a request is negative")
     return math.ceil(1000 * requests.get("cpu", 0)), math.ceil(requests.get("memory", 0))
 
 

@@ -6,6 +6,7 @@ from codecs import BOM_UTF8
 from functools import partial
 from typing import BinaryIO
 
+from webhook.history.controller_log import ANY_RECORD, read_log
 from webhook.history.exports import read_export
 from webhook.history.records import YEAR, BadHistory, History, NoUsableJobs, Record
 from webhook.history.spreadsheet import read_csv
@@ -23,7 +24,9 @@ def read_history(
     """
     first = file.read(_CHUNK).removeprefix(BOM_UTF8)
     chunks = itertools.chain([first], iter(partial(file.read, _CHUNK), b""))
-    if _JSON.match(first):
+    if ANY_RECORD.search(first):
+        history = read_log(chunks)
+    elif _JSON.match(first):
         history = read_export(chunks)
     else:
         history = read_csv(chunks, need_durations, mapping or {})
@@ -40,6 +43,6 @@ def read_history(
 
 
 def _order(record: Record) -> tuple[float, float, int, int, str, int, int]:
-    """By start, and then by all but its place in the file, so that the file's order is moot."""
-    _, start, duration, cpu, memory, job, cpu_used, memory_used = record
+    """By start, and then by its other figures, so that the file's order does not matter."""
+    _, start, duration, cpu, memory, job, cpu_used, memory_used, _ = record
     return start, duration or 0, cpu, memory, job, cpu_used or 0, memory_used or 0

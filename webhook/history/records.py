@@ -36,6 +36,7 @@ class Record(NamedTuple):
     job: str = ""  # What its other runs are called too, if known.
     cpu_used: int | None = None
     memory_used: int | None = None  # At its peak.
+    pool: str = ""
 
 
 class Unusable(NamedTuple):
@@ -51,12 +52,32 @@ class Column(NamedTuple):
     unit: str  # Of the numbers that have none of their own; "" if the heading names none.
 
 
+class PoolSize(NamedTuple):
+    """A pool's nodes, and all that they have, from some time on."""
+
+    time: float
+    nodes: int
+    cpu: int
+    memory: int
+
+
+@dataclass
+class NodeLog:
+    """The nodes in the controller's log. Its times, and its jobs', count from 0 and skip gaps."""
+
+    seconds: float
+    silent_seconds: float  # The gaps.
+    matched: set[str]  # The pools where a rule placed a job.
+    pools: dict[str, list[PoolSize]] = field(default_factory=dict)
+
+
 @dataclass
 class History:
     records: list[Record] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)  # The other rows, by reason.
     columns: list[Column] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # The other headings.
+    nodes: NodeLog | None = None
 
     def add(self, row: Record | Unusable) -> None:
         if isinstance(row, Unusable):

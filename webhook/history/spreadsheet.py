@@ -194,4 +194,6 @@ def _record(
     if duration is None and need_duration:
         return Unusable(where, NOT_FINISHED)
     sizes = {name: int(amount) for name, amount in amounts.items()}
-    return Record(where, start, duration, job=sys.intern(job), **sizes)
+    requests = sizes.get("cpu", 0), sizes.get("memory", 0)
+    used = sizes.get("cpu_used"), sizes.get("memory_used")
+    return Record(where, start, duration, *requests, sys.intern(job), *used)
