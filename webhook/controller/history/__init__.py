@@ -1,0 +1,1 @@
+"""What the controller tells about pools: a log that `estimate` reads back, and metrics."""
