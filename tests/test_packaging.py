@@ -1,8 +1,10 @@
 """The package works away from the checkout."""
 
+import ast
 import configparser
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 
 import pytest
 from packaging.requirements import Requirement
@@ -52,11 +54,43 @@ def test_installed_elsewhere_serve_with_no_flags_mutates_a_gitlab_pod(
         server.kill()
 
 
-def test_the_images_pins_are_within_what_the_package_requires():
+def required(*extras):
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
+    lists = [setup["options"]["install_requires"]]
+    lists += [setup["options.extras_require"][extra] for extra in extras]
+    return [Requirement(line) for line in " ".join(lists).split()]
+
+
+def imported_by(directory):
+    modules = set()
+    for file in (ROOT / directory).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                modules.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                modules.add(node.module)
+    packages = {module.partition(".")[0] for module in modules}
+    return packages - sys.stdlib_module_names - {"webhook", "hack", "tests"}
+
+
+@pytest.mark.parametrize(
+    ("directory", "extra"), [("webhook", "plot"), ("hack", "dev"), ("tests", "dev")]
+)
+def test_every_imported_package_is_declared(directory, extra):
+    declared = {canonicalize_name(requirement.name) for requirement in required(extra)}
+    providers = packages_distributions()
+    undeclared = [
+        package
+        for package in imported_by(directory)
+        if declared.isdisjoint(map(canonicalize_name, providers.get(package, ())))
+    ]
+    assert undeclared == []
+
+
+def test_the_images_pins_are_within_what_the_package_requires():
     pinned = dict(line.split("==") for line in pins.FILE.read_text().splitlines()[1:])
     pinned = {canonicalize_name(name): version for name, version in pinned.items()}
-    for requirement in map(Requirement, setup["options"]["install_requires"].split()):
+    for requirement in required():
         version = pinned.get(canonicalize_name(requirement.name), "0")
         assert version in requirement.specifier, "run `make pins`"

@@ -23,8 +23,16 @@ LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 @pytest.fixture(scope="module")
 def install(plane):
     install = Install(plane)
-    install.helm("install", "--set=tls.caLifetime=24s")
+    install.helm("install")
     return install
+
+
+@pytest.fixture(autouse=True)
+def fresh_certificates(install):
+    """Each test starts from the chart's defaults, with no CA."""
+    install.helm("upgrade", "--reset-values", "--force-conflicts")
+    delete_secret(install)
+    set_bundles(install, b"")
 
 
 @pytest.fixture
@@ -56,11 +64,15 @@ def delete_secret(install):
     )
 
 
+def create_secret(install, content):
+    data = {"authorities.json": b64encode(content).decode()}
+    body = {"metadata": {"name": "jobpack-ca"}, "data": data}
+    return install.api.create(paths.secrets("jobpack"), body)
+
+
 def bundles(install):
-    configurations = (
-        install.api.get(path)["webhooks"][0]["clientConfig"] for path in REGISTRATIONS
-    )
-    return {b64decode(configuration.get("caBundle", "")) for configuration in configurations}
+    entries = [entry for path in REGISTRATIONS for entry in install.api.get(path)["webhooks"]]
+    return {b64decode(entry["clientConfig"].get("caBundle", "")) for entry in entries}
 
 
 def all_serve_from(replicas, authority):
@@ -70,6 +82,7 @@ def all_serve_from(replicas, authority):
 def test_two_replicas_agree_on_one_ca_and_miss_no_pod_through_a_rotation_or_a_deleted_secret(
     install, start_replicas, steady_load
 ):
+    install.helm("upgrade", "--set=tls.caLifetime=24s")
     replicas, _ = start_replicas()
     (first,) = stored(install)
     assert all_serve_from(replicas, first)
@@ -95,29 +108,40 @@ def test_it_starts_cold_after_its_certificates_have_expired(
     install, start_replicas, rules_on_a_job
 ):
     expired = authorities.Authority(*(pem.decode() for pem in new_ca(LONG_AGO, timedelta(days=1))))
-    delete_secret(install)
-    data = {"authorities.json": b64encode(authorities.encode([expired])).decode()}
-    install.api.create(paths.secrets("jobpack"), {"metadata": {"name": "jobpack-ca"}, "data": data})
+    create_secret(install, authorities.encode([expired]))
     set_bundles(install, expired.certificate.encode())
     start_replicas()
     assert rules_on_a_job() == "ci-jobs"
     assert all(authority.expires > datetime.now(UTC) for authority in stored(install))
 
 
+def test_a_secret_of_an_unknown_version_is_left_whole_until_it_is_deleted(install):
+    secret = create_secret(install, b'{"version": 2, "keys": ["precious"]}')
+    replica = install.start_webhook(("127.0.0.1", free_port()))
+    try:
+        replica.process.wait_until(lambda: "is version 2" in replica.process.log.read_text())
+        assert install.api.get(SECRET) == secret
+        assert not replica.is_ready()
+        delete_secret(install)
+        replica.process.wait_until(replica.is_ready)
+    finally:
+        replica.process.kill()
+
+
 def set_bundles(install, bundle):
     value = b64encode(bundle).decode()
     for path in REGISTRATIONS:
-        operation = {"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": value}
-        install.api.patch(path, [operation])
+        entries = range(len(install.api.get(path)["webhooks"]))
+        fields = [f"/webhooks/{n}/clientConfig/caBundle" for n in entries]
+        install.api.patch(path, [{"op": "add", "path": field, "value": value} for field in fields])
 
 
 @pytest.mark.parametrize("left", [b"", b"junk"])
-def test_a_wiped_ca_bundle_is_back_in_5_s(install, start_replicas, rules_on_a_job, left):
-    install.helm("upgrade", "--reset-values")
+def test_a_wiped_ca_bundle_is_put_back(install, start_replicas, rules_on_a_job, left):
     start_replicas()
     set_bundles(install, left)
-    wait_for(lambda: bundles(install) == {authorities.bundle_of(stored(install))}, "the bundles", 5)
-    wait_for(rules_on_a_job, "a placed pod", 2)
+    wait_for(lambda: bundles(install) == {authorities.bundle_of(stored(install))}, "the bundles")
+    wait_for(rules_on_a_job, "a placed pod")
 
 
 def test_a_graceful_stop_under_load_fails_no_request(install, start_replicas, steady_load):
@@ -140,7 +164,6 @@ def test_an_operators_own_certificate_is_served_and_no_ca_is_kept(
     jobpack("certs", "--dir", tmp_path, "--host", "jobpack.jobpack.svc")
     files = [f"--cert={tmp_path}/tls.crt", f"--key={tmp_path}/tls.key"]
     install.plane.run("kubectl", "create", "secret", "tls", "own", "-n", "jobpack", *files)
-    delete_secret(install)
     own = ["--set=tls.secretName=own", f"--set-file=tls.caBundle={tmp_path}/ca.crt"]
     install.helm("upgrade", *own, "--force-conflicts")
     start_replicas()

@@ -17,14 +17,15 @@ MARGIN = rotation.margin_for(LIFETIME)
 
 
 class World:
-    """A Secret, a caBundle, and the CA behind each of two replicas' leaves."""
+    """A Secret, a caBundle, and the CA behind the leaves of two replicas and a follower."""
 
     def __init__(self):
-        self.now, self.secret, self.bundle, self.issuers = START, b"", b"", [None, None]
+        self.now, self.secret, self.bundle, self.issuers = START, b"", b"", [None] * 3
 
     def step(self, replica):
         stored = authorities.decode(self.secret)
-        step = rotation.next_step(self.now, MARGIN, stored, [self.bundle], self.issuers[replica])
+        next_step = rotation.next_step_as_follower if replica == 2 else rotation.next_step
+        step = next_step(self.now, MARGIN, stored, [self.bundle], self.issuers[replica])
         match step:
             case rotation.Store():
                 ca = new_ca(self.now, LIFETIME)
@@ -37,7 +38,7 @@ class World:
         return step
 
     def settle(self):
-        assert not [self.step(0) or self.step(1) for _ in range(12)][-1]
+        assert not [self.step(0) or self.step(1) or self.step(2) for _ in range(12)][-1]
 
     def trusted(self):
         valid = {a.certificate for a in authorities.in_bundle(self.bundle) if a.expires > self.now}
@@ -52,8 +53,8 @@ def test_every_leaf_stays_trusted_through_rotations_and_lost_secrets(seed):
         world.now += timedelta(minutes=1)
         if minute % 150 == 30 + seed:
             world.secret = chance.choice([b"", b"junk"])
-        for _ in range(4):
-            world.step(chance.randrange(2))
+        for _ in range(6):
+            world.step(chance.randrange(3))
             assert world.trusted()
         issuers.add(world.issuers[0])
     assert len(issuers) >= 5
@@ -68,7 +69,7 @@ def test_the_wait_starts_again_if_the_successor_leaves_the_bundle():
         world.now += wait
         world.bundle = b"" if wipe else world.bundle
         world.settle()
-        assert world.issuers == [first, first]
+        assert world.issuers == [first] * 3
     world.now += MARGIN * 0.2
     world.settle()
     assert first not in world.issuers
@@ -104,6 +105,12 @@ def test_a_secret_in_the_first_format_opens():
     certificate, key = map(bytes.decode, new_ca(START, LIFETIME))
     opened = authorities.decode(first_format(certificate, key))
     assert opened == [authorities.Authority(certificate, key, START)]
+
+
+@pytest.mark.parametrize("version", [2, "v2"])
+def test_a_secret_of_another_version_is_not_taken_for_an_empty_one(version):
+    with pytest.raises(authorities.UnknownVersion, match="reads only 1"):
+        authorities.decode(json.dumps({"version": version, "keys": {}}).encode())
 
 
 def test_a_secret_with_a_wrong_key_holds_no_ca():

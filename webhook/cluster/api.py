@@ -273,7 +273,8 @@ def _retry_after(response: urllib3.HTTPResponse) -> int | None:
 def _refusal(response: urllib3.HTTPResponse) -> ClusterError:
     body, status = response.data, response.status
     if status == 401:
-        return ClusterError("the API server does not accept these credentials; log in again", 401)
+        advice = "log in again, or run a kubectl command to refresh them"
+        return ClusterError(f"the API server does not accept these credentials; {advice}", 401)
     if status == 429:
         return ClusterError("the API server is too busy (HTTP 429); try again later", 429)
     message = f"the server answered HTTP {status}"

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import yaml
 from kubernetes import client, config
 
 from webhook.cluster.errors import ClusterError
 from webhook.kube import Json
+from webhook.yamlfile.manifests import read_documents
 
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
@@ -34,8 +34,6 @@ def from_kubeconfig(path: str | None, context: str | None) -> Any:
         chosen = _choose(_read_files(path), context)
         with _plugin_failure_raised():
             config.load_kube_config_from_dict(chosen, None, configuration, persist_config=False)
-    except yaml.YAMLError:  # Its message quotes the file, which holds credentials.
-        raise ClusterError("cannot use the kubeconfig: it is not valid YAML") from None
     except (config.ConfigException, OSError, ValueError) as error:
         raise ClusterError(f"cannot use the kubeconfig: {error}") from None
     except (TypeError, AttributeError, KeyError):
@@ -46,10 +44,17 @@ def from_kubeconfig(path: str | None, context: str | None) -> Any:
 def _read_files(path: str | None) -> dict[Path, Json]:
     listed = path or os.environ.get("KUBECONFIG") or "~/.kube/config"
     files = [Path(name).expanduser() for name in listed.split(os.pathsep) if name]
-    contents = {file: yaml.safe_load(file.read_bytes()) for file in files if file.exists()}
-    if not any(contents.values()):
+    contents = {}
+    for file in filter(Path.exists, files):
+        try:
+            documents = read_documents(file.read_bytes())
+        except ValueError as error:
+            raise ValueError(f"{file} {error}") from None
+        if documents and documents[0]:
+            contents[file] = documents[0]
+    if not contents:
         raise ValueError(f"{listed} is missing or empty; name one with --kubeconfig")
-    return {file: content for file, content in contents.items() if content}
+    return contents
 
 
 def _choose(files: dict[Path, Json], context_name: str | None) -> Json:
@@ -84,7 +89,7 @@ def _entry(files: dict[Path, Json], kind: str, name: str | None) -> Json | None:
     for file, content in files.items():
         for entry in content.get(f"{kind}s") or ():
             if entry["name"] == name:
-                return _with_absolute_paths(entry[kind] or {}, file.absolute().parent)
+                return _with_absolute_paths(entry.get(kind, {}), file.absolute().parent)
     return None
 
 

@@ -17,7 +17,7 @@ from webhook.placement.facts import Companion, Facts
 from webhook.server.state import State
 from webhook.serving.service import Service
 
-T = TypeVar("T")
+Class = TypeVar("Class", PriorityClass, RuntimeClass)
 
 # A control plane is upgraded under a running webhook.
 _VERSION_SECONDS = 300
@@ -26,7 +26,8 @@ _OLDEST_MINOR_VERSION = 24
 
 
 def cluster_state(service: Service, api: Api, namespace: str, companion: Companion) -> State:
-    state = State(_ClusterFacts(service, api, namespace, companion).current)
+    facts = _ClusterFacts(service, api, namespace, companion)
+    state = State(facts.current, facts.scheduler_alive)
     keeper = RulesKeeper(api, namespace, state.rules.offer)
     service.watch("rules", keeper.informer)
     service.loops.append(keeper.run)
@@ -39,8 +40,8 @@ class _ClusterFacts:
         self._labels = Informer(api, paths.NAMESPACES, Namespace, project=_labels_of)
         service.watch("namespaces", self._labels)
 
-        self._priority_classes = Informer(api, paths.PRIORITY_CLASSES, PriorityClass)
-        self._runtime_classes = Informer(api, paths.RUNTIME_CLASSES, RuntimeClass)
+        self._priority_classes = _classes(api, paths.PRIORITY_CLASSES, PriorityClass)
+        self._runtime_classes = _classes(api, paths.RUNTIME_CLASSES, RuntimeClass)
         service.watch("priority-classes", self._priority_classes, optional=True)
         service.watch("runtime-classes", self._runtime_classes, optional=True)
 
@@ -68,6 +69,9 @@ class _ClusterFacts:
             node_kinds=self._sizes.node_kinds,
         )
 
+    def scheduler_alive(self) -> bool:
+        return self._heartbeat.alive()
+
     def _read_version(self) -> None:
         version, _ = self._api.version_and_time()
         if match := re.match(r"v1\.(\d+)", version):
@@ -79,6 +83,13 @@ def _labels_of(namespace: Namespace) -> dict[str, str]:
     return namespace["metadata"].get("labels", {})
 
 
-def _known_to_exist(classes: Informer[T]) -> Mapping[str, T]:
+def _classes(api: Api, collection: str, shape: type[Class]) -> Informer[Class]:
+    def unless_terminating(each: Class) -> Class | None:
+        return None if each["metadata"].get("deletionTimestamp") else each
+
+    return Informer(api, collection, shape, project=unless_terminating)
+
+
+def _known_to_exist(classes: Informer[Class]) -> Mapping[str, Class]:
     """The API server rejects a pod whose class is missing, so an outdated list will not do."""
     return {} if classes.error else classes.store

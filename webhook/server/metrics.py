@@ -5,7 +5,8 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from webhook.placement.decide import Decision
+from webhook.placement.decision import Decision, Failed
+from webhook.placement.facts import CompanionFault
 from webhook.server.live_rules import RulesState
 from webhook.server.state import State
 
@@ -15,15 +16,16 @@ _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1, 2)
 class Metrics:
     def __init__(self, state: State) -> None:
         self.registry = registry = CollectorRegistry()
-        self._live = state.rules
+        self._state, self._live = state, state.rules
         self._decisions = Counter(
             "jobpack_decisions",
-            "Pods by matching rule and outcome.",
-            ["rule", "outcome"],
+            "Pods by matching rule, outcome, and why they were not packed.",
+            ["rule", "outcome", "reason"],
             registry=registry,
         )
-        # This series starts at zero, or an alert on its increase would miss the first error.
-        self._decisions.labels("", "error")
+        # These start at zero, or an alert on their increase would miss the first error.
+        for reason in get_args(Failed):
+            self._decisions.labels("", "error", reason)
         self._durations = Histogram(
             "jobpack_review_duration_seconds",
             "Time taken to read and decide a pod's review.",
@@ -32,7 +34,15 @@ class Metrics:
         )
         Gauge(
             "jobpack_scheduler_alive", "1 while its Lease is being renewed.", registry=registry
-        ).set_function(lambda: state.facts().companion.fault is None)
+        ).set_function(state.scheduler_alive)
+        companion_fault = Gauge(
+            "jobpack_companion_fault",
+            "1 for the reason why jobs fall back. All are 0 while the companion is working.",
+            ["fault"],
+            registry=registry,
+        )
+        for fault in get_args(CompanionFault):
+            companion_fault.labels(fault).set_function(partial(self._companion_has, fault))
 
         rules_state = Gauge(
             "jobpack_rules_state",
@@ -52,9 +62,12 @@ class Metrics:
     def record(self, decision: Decision, seconds: float) -> None:
         self._durations.observe(seconds)
         for rule in decision.rules or [""]:
-            self._decisions.labels(rule, decision.outcome).inc()
+            self._decisions.labels(rule, decision.outcome, decision.reason).inc()
         for rule in decision.audited:
-            self._decisions.labels(rule, "audited").inc()
+            self._decisions.labels(rule, "audited", "").inc()
+
+    def _companion_has(self, fault: CompanionFault) -> bool:
+        return self._state.facts().companion.fault == fault
 
     def _rules_are(self, state: RulesState) -> bool:
         return self._live.state == state

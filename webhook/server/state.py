@@ -10,6 +10,7 @@ from webhook.server.live_rules import LiveRules
 @dataclass
 class State:
     facts: Callable[[], Facts] = Facts
+    scheduler_alive: Callable[[], bool] = lambda: True
     rules: LiveRules = field(default_factory=LiveRules)
 
     def why_unready(self) -> str | None:
