@@ -59,6 +59,7 @@ def test_the_example_in_the_docs_passes(run):
     ("met", "unmet"),
     [
         ("{rules: [jobs]}", "{rules: []}"),
+        ("{spec: {priorityClassName: null}}", "{spec: {runtimeClassName: sysbox}}"),
         ("{unchanged: false}", "{unchanged: true}"),
         ("{warnings: []}", "{warnings: [spread]}"),
         ("{requests: {cpu: 1000m}}", "{requests: {cpu: 1, memory: 1Gi}}"),
@@ -130,6 +131,17 @@ def test_a_bad_file_is_refused_not_passed(run, text, words):
     result = run(text)
     assert result.exit_code == 2
     assert words in result.stderr
+
+
+def test_an_inline_pod_is_judged_as_the_same_pod_in_a_file(run, tmp_path):
+    """The API server's own toleration, of 300 s, gives way to a rule's."""
+    taint = {"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute"}
+    longer = {"set": {"tolerations": [taint | {"tolerationSeconds": 900}]}}
+    (tmp_path / "rules.yaml").write_text(rules_text(longer))
+    pod = json.dumps(job(tolerations=[taint | {"tolerationSeconds": 300}]))
+    (tmp_path / "pod.json").write_text(pod)
+    expect = "{spec: {tolerations: [{tolerationSeconds: 900}]}}"
+    assert [run(case(expect, given)).exit_code for given in ("pod.json", pod)] == [0, 0]
 
 
 def test_a_name_cannot_steer_the_terminal(run):

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from webhook.kube.objects import Container, ContainerStatus, Node, Pod, PodSpec, Quantities
-from webhook.kube.pod import MIRROR_ANNOTATION, effective_requests
-from webhook.kube.quantity import parse_quantity
+from webhook.kube.pod import MIRROR_ANNOTATION, effective_requests, is_sidecar
+from webhook.kube.quantity import format_quantity, parse_quantity
 
 # By resource: CPU in thousandths of a core, and the rest in whole units, such as bytes or pods.
 Amounts = Counter[str]
@@ -60,7 +60,7 @@ def is_extended(resource: str) -> bool:
 
 def host_ports(spec: PodSpec) -> Iterator[str]:
     """Each as 8080/TCP."""
-    sidecars = [c for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always"]
+    sidecars = [c for c in spec.get("initContainers", ()) if is_sidecar(c)]
     for container in [*spec.get("containers", ()), *sidecars]:
         for port in container.get("ports", ()):
             if port.get("hostPort"):
@@ -85,3 +85,8 @@ def goes_with_node(pod: Pod) -> bool:
         pod["metadata"].get("annotations", {}).get("cluster-autoscaler.kubernetes.io/daemonset-pod")
     )
     return is_mirror(pod) or controller_kind(pod) == "DaemonSet" or marked == "true"
+
+
+def spelt(resource: str, amount: int) -> str:
+    """As a quantity, such as 1500m or 4Gi."""
+    return format_quantity(resource, Decimal(amount) / (1000 if resource == "cpu" else 1))

@@ -1,5 +1,6 @@
 """How the cluster reports are laid out: fitted to a terminal, and never wrapped in a pipe."""
 
+from collections.abc import Container
 from dataclasses import asdict
 from typing import Any
 
@@ -24,11 +25,28 @@ def text(words: str, style: str = "") -> Text:
 
 
 def table(*headers: str, right: tuple[str, ...] = (), show_header: bool = True) -> Table:
+    """A cell that is too wide for the terminal takes more lines."""
     columns = (
         Column(text(header), justify="right" if header in right else "left", overflow="fold")
         for header in headers
     )
     return Table(*columns, box=None, pad_edge=False, header_style="dim", show_header=show_header)
+
+
+def aligned(columns: dict[str, list[Text]], left: Container[str]) -> list[Text]:
+    """A heading, and exactly one line for each row. Columns not in `left` are aligned right."""
+    padded = []
+    for heading, column in columns.items():
+        cells = [text(heading, "dim"), *column]
+        width = max(cell.cell_len for cell in cells)
+        for cell in cells:
+            cell.align("left" if heading in left else "right", width)
+        padded.append(cells)
+    gap = Text("  ", no_wrap=True, overflow="ellipsis")
+    lines = [gap.join(cells) for cells in zip(*padded, strict=True)]
+    for line in lines:
+        line.rstrip()
+    return lines
 
 
 def indented(content: RenderableType, by: int = 2) -> Padding:

@@ -2,161 +2,150 @@
 
 from collections.abc import Iterator
 
-from rich.console import Group, RenderableType
-from rich.text import Text
+from rich.console import Console, Group, RenderableType
+from rich.segment import SegmentLines
 
-from webhook.cli.layout import console, indented, listing, short_age, table, text
+from webhook.cli import nodes_table
+from webhook.cli.layout import indented, listing, short_age, text
+from webhook.cli.nodes_table import cores, gibibytes, percent, units
 from webhook.cli.output import plural
-from webhook.reports.blockers import ADVICE
-from webhook.reports.nodes import NodeRow, Survey, Use
+from webhook.reports.nodes import NodeRow, Survey, Totals, WaitingPod
 
-_NAMED = 3  # Pods named for each node.
+_NAMED = 3  # Pods named for each node, and among those that wait.
 _HOURS_A_MONTH = 730
-_UNBLOCKED = (
-    "No pod blocks it. Check the pool's minimum, the utilisation threshold, and room elsewhere."
-)
-_RIGHT = ("CORES", "GiB", "PODS", "AGE", "COST/H")
-# The columns that a table goes without, and the narrowest bars that it may then have.
-_LAYOUTS = (((), 8), (("CORES", "GiB"), 6), (("CORES", "GiB", "AGE", "PODS"), 4))
+
+_AUTOSCALER = "cluster-autoscaler.kubernetes.io"
+_MOVABLE = f'If it may move, annotate it {_AUTOSCALER}/safe-to-evict: "true".'
+# Each reason that keeps a node up, and what can be done about it.
+_ADVICE = {
+    "not safe-to-evict": "The pod's annotation forbids eviction. Wait for it to end.",
+    "do-not-disrupt": "The pod's annotation forbids Karpenter to evict it. Wait for it to end.",
+    "no controller": f"Nothing would recreate the pod. {_MOVABLE}",
+    "unknown controller": f"Cluster Autoscaler does not know its owner's kind. {_MOVABLE}",
+    "local storage": f"The pod has an emptyDir or hostPath volume. {_MOVABLE}",
+    "kube-system": "Give the system pod a PodDisruptionBudget, so that it may move.",
+    "disruption budget": "Its PodDisruptionBudget allows no disruption now. See kubectl get pdb.",
+    "several budgets": "Kubernetes evicts no pod that two PodDisruptionBudgets select. Keep one.",
+    "node annotation": f"Remove {_AUTOSCALER}/scale-down-disabled or karpenter.sh/do-not-disrupt.",
+    "nothing": "No pod blocks it. Check the pool's minimum, the utilisation threshold, "
+    "and room elsewhere.",
+}
 
 
 class View:
-    def __init__(self, labels: list[str], priced: bool, all_pods: bool) -> None:
+    def __init__(self, screen: Console, labels: list[str], priced: bool, all_pods: bool) -> None:
+        self.screen = screen
         self._labels, self._priced, self._named = labels, priced, None if all_pods else _NAMED
-        self.screen = console()
 
-    def parts(self, survey: Survey) -> Iterator[RenderableType]:
-        """The totals come first: --watch cuts off what the screen cannot hold."""
+    def parts(self, survey: Survey) -> list[RenderableType]:
+        return [*self._summary(survey), *self._nodes(survey), *self._details(survey)]
+
+    def page(self, survey: Survey, height: int) -> RenderableType:
+        """As much as `height` lines hold. The last then says what is left out."""
+        summary, nodes = list(self._summary(survey)), self._nodes(survey)
+        lines = self.screen.render_lines(Group(*summary, *nodes), pad=False)
+        if len(lines) <= height:
+            lines += self.screen.render_lines(Group(*self._details(survey)), pad=False)
+            more = plural(len(lines) - height + 1, "more line")
+        else:
+            hidden = min(len(survey.nodes), len(lines) - height + 1)
+            more = plural(hidden, "more node")
+        if len(lines) <= height:
+            return SegmentLines(lines, new_lines=True)
+        footer = text(f"and {more}: use -l or --sort, or leave out --watch", "bold")
+        footer.no_wrap, footer.overflow = True, "crop"
+        return Group(SegmentLines(lines[: height - 1], new_lines=True), footer)
+
+    def _summary(self, survey: Survey) -> Iterator[RenderableType]:
         if not survey.nodes:
             yield "No nodes found."
             return
-        yield from (text(line) for line in self._totals(survey))
-        yield from ("", self._nodes(survey.nodes), "")
-        yield from self._blockers(survey.nodes)
-
-    def _totals(self, survey: Survey) -> Iterator[str]:
-        totals = survey.totals
-        cpu, memory = totals.milli_cpu, totals.memory_bytes
-        pending = f", and {totals.pending_pods:,} pending" if totals.pending_pods else ""
-        yield (
-            f"{plural(totals.nodes, 'node')}, {plural(totals.pods.requested, 'pod')}{pending}. "
-            f"Packed, the running pods would need {plural(totals.nodes_if_packed, 'node')}."
-        )
-        yield (
-            f"Requested: {_cores(cpu)} cores ({_percent(cpu)}), "
-            f"{_gibibytes(memory)} GiB ({_percent(memory)})."
-        )
-        if (cost := totals.cost_per_hour) is not None:
-            yield f"Cost: {cost:,.2f} an hour, {cost * _HOURS_A_MONTH:,.0f} a month."
+        yield from map(text, _totals(survey.totals))
         unpriced = [
             row.instance_type or "no type" for row in survey.nodes if row.cost_per_hour is None
         ]
         if self._priced and unpriced:
             types = ", ".join(sorted(set(unpriced)))
-            yield f"No price for {plural(len(unpriced), 'node')}: {types}."
+            yield text(f"No price for {plural(len(unpriced), 'node')}: {types}.")
+        yield ""
+        if len(survey.pools) > 1:
+            yield from nodes_table.pool_lines(self.screen, survey.pools, self._priced)
+            yield ""
 
-    def _columns(self, rows: list[NodeRow]) -> dict[str, list[str]]:
-        columns = {
-            "NODE": [row.name for row in rows],
-            "CPU": [_percent(row.milli_cpu).rjust(4) for row in rows],
-            "CORES": [_cores(row.milli_cpu) for row in rows],
-            "MEMORY": [_percent(row.memory_bytes).rjust(4) for row in rows],
-            "GiB": [_gibibytes(row.memory_bytes) for row in rows],
-            "PODS": [str(row.pods.requested) for row in rows],
-            "AGE": [short_age(row.age_seconds) for row in rows],
-            "KEPT BY": [_kept_by(row) for row in rows],
-        }
-        if any(row.status != "Ready" for row in rows):
-            columns["STATUS"] = [row.status for row in rows]
-        if self._priced:
-            costs = (row.cost_per_hour for row in rows)
-            columns["COST/H"] = ["-" if cost is None else f"{cost:,.3f}" for cost in costs]
-        for key in self._labels:
-            short = key.rpartition("/")[2].upper()
-            columns[f"label {key}" if short in columns else short] = [
-                row.labels.get(key, "-") for row in rows
-            ]
-        return columns
+    def _nodes(self, survey: Survey) -> list[RenderableType]:
+        if not survey.nodes:
+            return []
+        return [*nodes_table.node_lines(self.screen, survey.nodes, self._labels, self._priced)]
 
-    def _nodes(self, rows: list[NodeRow]) -> RenderableType:
-        """A table with as many columns as fit beside two bars, or else a few lines a node."""
-        whole = self._columns(rows)
-        for spare, least in _LAYOUTS:
-            columns = {name: cells for name, cells in whole.items() if name not in spare}
-            used = sum(max(map(len, [name, *cells])) + 2 for name, cells in columns.items())
-            if (width := (self.screen.width - used) // 2) >= least:
-                result = table(*columns, right=_RIGHT)
-                for cells in self._cells(rows, columns, min(20, width)):
-                    result.add_row(*cells.values())
-                return result
-        lines: list[RenderableType] = []
-        for cells in self._cells(rows, whole, min(20, max(4, self.screen.width - 32))):
-            lines.append(cells.pop("NODE"))
-            for name, amounts in (("CPU", "CORES"), ("MEMORY", "GiB")):
-                bar = Text.assemble(name.ljust(7), cells.pop(name), "  ", cells.pop(amounts))
-                lines.append(indented(bar + text(" GiB" * (amounts == "GiB"))))
-            rest = ", ".join(f"{name.lower()} {cell}" for name, cell in cells.items())
-            lines.append(indented(text(rest)))
-        return Group(*lines)
-
-    def _cells(
-        self, rows: list[NodeRow], columns: dict[str, list[str]], bar_width: int
-    ) -> Iterator[dict[str, Text]]:
-        for index, row in enumerate(rows):
-            cells = {name: text(column[index]) for name, column in columns.items()}
-            cells["CPU"] = self._bar(row.milli_cpu, bar_width) + cells["CPU"]
-            cells["MEMORY"] = self._bar(row.memory_bytes, bar_width) + cells["MEMORY"]
-            yield cells
-
-    def _bar(self, use: Use, width: int) -> Text:
-        full, free = "#." if self.screen.options.ascii_only else "█░"
-        filled = min(width, max(bool(use.requested), round(use.share * width)))
-        # Full is good here. Below half, Cluster Autoscaler would remove the node if it could.
-        colour = "green" if use.share >= 0.5 else "yellow"
-        return Text.assemble((full * filled, colour), (free * (width - filled), "dim"), " ")
-
-    def _blockers(self, rows: list[NodeRow]) -> Iterator[RenderableType]:
-        kept = [row for row in rows if row.blockers or row.pinned]
+    def _details(self, survey: Survey) -> Iterator[RenderableType]:
+        if survey.waiting:
+            yield from self._waiting(survey.waiting)
+        kept = [row for row in survey.nodes if row.blockers or row.pinned]
         if kept:
-            yield text("What keeps each node up", "bold")
+            yield from self._blockers(kept)
+        present: set[str] = {why for row in kept for pod in row.blockers for why in pod.reasons}
+        if any(row.pinned for row in kept):
+            present.add("node annotation")
+        if len(kept) < len(survey.nodes):
+            present.add("nothing")
+        advice = [(reason, words) for reason, words in _ADVICE.items() if reason in present]
+        if survey.waiting:
+            advice.insert(0, ("waiting", "jobpack explain pod/NAME -n NAMESPACE says why."))
+        if advice:
+            yield from ("", text("Next", "bold"), listing(self.screen, advice, 2))
+
+    def _waiting(self, pods: list[WaitingPod]) -> Iterator[RenderableType]:
+        yield from ("", text("Waiting for a node", "bold"))
+        named = []
+        for pod in pods[: self._named]:
+            reason = pod.reason or f"not yet tried by {pod.scheduler}"
+            named.append(
+                (f"{pod.namespace}/{pod.pod}", f"{short_age(pod.age_seconds):>4}  {reason}")
+            )
+        yield from self._pods(named, len(pods))
+
+    def _blockers(self, kept: list[NodeRow]) -> Iterator[RenderableType]:
+        yield from ("", text("What keeps each node up", "bold"))
         for row in kept:
-            yield text(row.name + (": node annotation" if row.pinned else ""))
+            yield text(f"{row.name}: node annotation" if row.pinned else row.name)
             named = [
                 (f"{b.namespace}/{b.pod}", f"{short_age(b.age_seconds):>4}  {', '.join(b.reasons)}")
                 for b in row.blockers[: self._named]
             ]
-            yield listing(self.screen, named, 2, "yellow")
-            if self._named and len(row.blockers) > self._named:
-                yield indented(
-                    text(f"and {len(row.blockers) - self._named} more (--all-pods)", "dim")
-                )
+            yield from self._pods(named, len(row.blockers))
 
-        present = {reason for row in kept for pod in row.blockers for reason in pod.reasons}
-        present |= {"node annotation" for row in kept if row.pinned}
-        advice = [(reason, words) for reason, words in ADVICE.items() if reason in present]
-        advice += [("nothing", _UNBLOCKED)] * (len(kept) < len(rows))
-        yield from [""] * bool(kept)
-        yield from (text("Next", "bold"), listing(self.screen, advice, 2))
+    def _pods(self, named: list[tuple[str, str]], total: int) -> Iterator[RenderableType]:
+        yield listing(self.screen, named, 2, "yellow")
+        if total > len(named):
+            yield indented(text(f"and {total - len(named):,} more (--all-pods)", "dim"))
 
 
-def _kept_by(row: NodeRow) -> str:
-    if row.blockers:
-        return plural(len(row.blockers), "pod")
-    return "annotation" if row.pinned else "nothing"
+def _totals(totals: Totals) -> Iterator[str]:
+    counts = f"{plural(totals.nodes, 'node')}, {plural(totals.pods.requested, 'pod')}"
+    if totals.pending_pods:
+        counts += f", and {totals.pending_pods:,} pending"
+    yield f"{counts}. {_if_packed(totals)}"
+    requested = [
+        f"{cores(totals.milli_cpu)} cores ({percent(totals.milli_cpu)})",
+        f"{gibibytes(totals.memory_bytes)} GiB ({percent(totals.memory_bytes)})",
+        *(f"{units(use)} {name} ({percent(use)})" for name, use in totals.extended.items()),
+    ]
+    yield f"Requested: {', '.join(requested)}."
+    if (cost := totals.cost_per_hour) is not None:
+        yield f"Cost: {cost:,.2f} an hour, {cost * _HOURS_A_MONTH:,.0f} a month."
 
 
-def _percent(use: Use) -> str:
-    # Rounded down, as kubectl does.
-    return f"{100 * use.requested // use.allocatable}%" if use.allocatable else "-"
-
-
-def _trimmed(number: float, places: int) -> str:
-    return f"{number:,.{places}f}".rstrip("0").rstrip(".")
-
-
-def _cores(use: Use) -> str:
-    return f"{_trimmed(use.requested / 1000, 3)}/{_trimmed(use.allocatable / 1000, 3)}"
-
-
-def _gibibytes(use: Use) -> str:
-    return f"{_trimmed(use.requested / 2**30, 1)}/{_trimmed(use.allocatable / 2**30, 1)}"
+def _if_packed(totals: Totals) -> str:
+    unknown = []
+    if totals.unsized_pods:
+        unknown.append(f"{plural(totals.unsized_pods, 'pod')} with no real requests")
+    if totals.pods_with_unread_volumes:
+        pods = plural(totals.pods_with_unread_volumes, "pod")
+        unknown.append(f"{pods} with volumes (you may not list csinodes and persistentvolumes)")
+    if totals.nodes_if_packed is None:
+        return f"No packed count, because of {' and '.join(unknown)}."
+    packed = f"Packed, the running pods would need {plural(totals.nodes_if_packed, 'node')}"
+    if not unknown:
+        return f"{packed}."
+    left = f"{totals.nodes_not_repacked:,} left as now"
+    return f"{packed}, with {left} because of {' and '.join(unknown)}."

@@ -1,119 +1,75 @@
-"""Lists a cluster's pods, nodes and namespaces, a page at a time.
+"""Lists a cluster's objects for a command, a page at a time, without the pods' environment."""
 
-Only the fields named here are decoded. That leaves out most of the bytes, and a pod's environment.
-"""
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote
 
-from datetime import datetime
-from typing import TypedDict
-
+from webhook.capacity.blockers import DisruptionBudget
+from webhook.capacity.volumes import CSINode, PersistentVolume, Storage, claims_of
 from webhook.cluster import paths
-from webhook.cluster.api import Api
-from webhook.kube import Json
+from webhook.cluster.api import Api, ClusterError
+from webhook.kube.objects import Namespace, Node, Pod, PriorityClass, RuntimeClass
+from webhook.kube.pod import slim
+from webhook.snapshot.cluster import Snapshot
+from webhook.snapshot.installation import Installation
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-UNFINISHED_OR_FAILED = "status.phase!=Succeeded"
+FAILED = "status.phase=Failed"
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
-class _Present(TypedDict):
-    """Stands for a mapping that matters only by being there."""
+_CSI_NODES = "/apis/storage.k8s.io/v1/csinodes"
+_PERSISTENT_VOLUMES = "/api/v1/persistentvolumes"
 
 
-_WrittenSpec = TypedDict("_WrittenSpec", {"f:nodeName": _Present}, total=False)
-_Written = TypedDict(
-    "_Written",
-    {"f:spec": _WrittenSpec, "f:metadata": _Present, "f:data": _Present},
-    total=False,
-)
+@contextmanager
+def if_permitted() -> Iterator[None]:
+    """For what a command can do without. A 403 ends the block quietly."""
+    try:
+        yield
+    except ClusterError as error:
+        if error.status != 403:
+            raise
 
 
-class _Write(TypedDict, total=False):
-    time: datetime
-    fieldsV1: _Written
+def read_snapshot(api: Api, install: Installation, with_pods: bool = True) -> Snapshot:
+    # The time comes first, so that a slow list cannot make a pod look older than it was.
+    version, now = api.version_and_time()
+    listed = pods(api) if with_pods else []
+    # After the pods, so that a namespace made for one job is there if its pod is.
+    namespaces = {n["metadata"]["name"]: n for n in api.items(paths.NAMESPACES, shape=Namespace)}
+    priorities = runtimes = None
+    with if_permitted():
+        classes = api.items(paths.PRIORITY_CLASSES, shape=PriorityClass)
+        priorities = {each["metadata"]["name"]: each for each in classes}
+    with if_permitted():
+        handlers = api.items(paths.RUNTIME_CLASSES, shape=RuntimeClass)
+        runtimes = {each["metadata"]["name"]: each for each in handlers}
+    return Snapshot(version, now, install, namespaces, nodes(api), listed, priorities, runtimes)
 
 
-class Metadata(TypedDict, total=False):
-    name: str
-    namespace: str
-    labels: dict[str, str]
-    annotations: dict[str, str]
-    ownerReferences: list[Json]
-    creationTimestamp: datetime
-    deletionTimestamp: datetime
-    managedFields: list[_Write]
+def pods(api: Api, fields: str = UNFINISHED) -> list[Pod]:
+    return [slim(pod) for pod in api.items(paths.PODS, shape=Pod, fieldSelector=fields)]
 
 
-class _Container(TypedDict, total=False):
-    resources: Json
-    restartPolicy: str
-    ports: list[Json]
+def pods_named(api: Api, name: str, namespace: str | None) -> list[Pod]:
+    """In any namespace, if none is given."""
+    collection = paths.pods(quote(namespace, safe="")) if namespace else paths.PODS
+    return [slim(pod) for pod in api.items(collection, shape=Pod, fieldSelector=paths.named(name))]
 
 
-class _Volume(TypedDict, total=False):
-    name: str
-    emptyDir: Json
-    hostPath: _Present
-
-
-class _PodSpec(TypedDict, total=False):
-    containers: list[_Container]
-    initContainers: list[_Container]
-    resources: Json
-    overhead: Json
-    volumes: list[_Volume]
-    priority: int
-    nodeName: str
-    schedulerName: str
-    nodeSelector: dict[str, str]
-    tolerations: list[Json]
-    affinity: Json
-    topologySpreadConstraints: list[Json]
-
-
-class _Condition(TypedDict, total=False):
-    type: str
-    status: str
-
-
-class _Status(TypedDict, total=False):
-    phase: str
-    reason: str
-    startTime: datetime
-    conditions: list[_Condition]
-    allocatable: dict[str, str]
-    disruptionsAllowed: int
-
-
-class _Pod(TypedDict):
-    metadata: Metadata
-    spec: _PodSpec
-    status: _Status
-
-
-class _Object(TypedDict):
-    metadata: Metadata
-    spec: Json
-    status: _Status
-
-
-def pods(api: Api, phases: str = UNFINISHED) -> list[Json]:
-    listed = []
-    for pod in api.items(paths.PODS, shape=_Pod, fieldSelector=phases):
-        # This annotation is a second copy of the whole pod, environment and all.
-        pod["metadata"].get("annotations", {}).pop(_LAST_APPLIED, None)
-        listed.append(pod)
-    return listed
-
-
-def nodes(api: Api, selector: str | None = None) -> dict[str, Json]:
-    listed = api.items(paths.NODES, shape=_Object, labelSelector=selector)
+def nodes(api: Api, selector: str | None = None) -> dict[str, Node]:
+    listed = api.items(paths.NODES, shape=Node, labelSelector=selector)
     return {node["metadata"]["name"]: node for node in listed}
 
 
-def namespaces(api: Api) -> dict[str, Json]:
-    return {item["metadata"]["name"]: item for item in api.items(paths.NAMESPACES, shape=_Object)}
+def disruption_budgets(api: Api) -> list[DisruptionBudget]:
+    return list(api.items(paths.DISRUPTION_BUDGETS, shape=DisruptionBudget))
 
 
-def disruption_budgets(api: Api) -> list[Json]:
-    return list(api.items(paths.DISRUPTION_BUDGETS, shape=_Object))
+def storage(api: Api, listed: list[Pod]) -> Storage | None:
+    """None if it may not be read. Nothing is read unless one of these pods has a claim."""
+    if not any(any(claims_of(pod)) for pod in listed):
+        return Storage([], [])
+    with if_permitted():
+        volumes = api.items(_PERSISTENT_VOLUMES, shape=PersistentVolume)
+        return Storage(api.items(_CSI_NODES, shape=CSINode), volumes)
+    return None

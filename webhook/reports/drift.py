@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from webhook.kube import Json
 from webhook.kube.fit import misfit
+from webhook.kube.objects import Metadata, Pod
+from webhook.kube.times import created_at
 from webhook.names import HASH_ANNOTATION, RULES_ANNOTATION
-from webhook.placement.decide import Decision
-from webhook.placement.merge import add
-from webhook.reports.facts import Cluster, age
+from webhook.placement.decision import Decision
+from webhook.reports.judge import Judge
+from webhook.reports.pods import age, annotation
 from webhook.rules.model import Rules
+from webhook.snapshot.cluster import Snapshot
 
 Trigger = Literal["edit", "changed", "missed", "fallback", "node"]
-
-_LEFT_ALONE = Decision("unmatched")
 
 
 @dataclass(frozen=True)
@@ -28,104 +28,106 @@ class Drift:
     reason: str
 
 
-def find_drift(cluster: Cluster, live: Rules | None, edited: Rules | None = None) -> list[Drift]:
+def find_drift(cluster: Snapshot, live: Rules | None, edited: Rules | None = None) -> list[Drift]:
     """Judges by the `edited` rules if there are any. `live` is None if those are not valid."""
-    pods = [pod for pod in cluster.pods if "deletionTimestamp" not in pod["metadata"]]
-    history = _History(cluster)
+    comparison = _Comparison(cluster, live, edited)
     found = []
-    for pod in pods:
-        before = None if live is None else _wanted(cluster, pod, live)
-        wanted = before if edited is None else _wanted(cluster, pod, edited)
-        if wanted is None or wanted.outcome == "skipped":
-            continue
-        # The edit is to blame only where the pod is in step with the live rules.
-        by_edit = edited is not None and (
-            before is None or before.placement_hash == _stamp(pod, HASH_ANNOTATION)
-        )
+    for pod in cluster.pods:
         metadata, node = pod["metadata"], pod["spec"].get("nodeName")
-        found += [
-            Drift(metadata["namespace"], metadata["name"], node, age(pod, cluster.now), *trigger)
-            for trigger in _triggers(cluster, history, pod, wanted, by_edit)
-        ]
+        if metadata.get("deletionTimestamp"):
+            continue
+        for trigger, reason in comparison.triggers(pod):
+            seconds = age(metadata, cluster.now)
+            found.append(
+                Drift(metadata["namespace"], metadata["name"], node, seconds, trigger, reason)
+            )
     return found
 
 
-def _wanted(cluster: Cluster, pod: Json, rules: Rules) -> Decision:
-    opted_in = pod["metadata"]["namespace"] in cluster.opted_in
-    return cluster.judge(pod, rules) if opted_in else _LEFT_ALONE
+class _Comparison:
+    def __init__(self, cluster: Snapshot, live: Rules | None, edited: Rules | None) -> None:
+        self._cluster, self._judge = cluster, Judge(cluster)
+        self._live, self._is_preview = live, edited is not None
+        self._rules = (live if edited is None else edited) or ()
+        # By namespace and hash, when the oldest pod with that hash was created.
+        self._first_stamped: dict[tuple[str, str], datetime] = {}
+        for pod in cluster.pods:
+            key = pod["metadata"]["namespace"], annotation(pod, HASH_ANNOTATION)
+            created = created_at(pod["metadata"])
+            self._first_stamped[key] = min(created, self._first_stamped.get(key, created))
 
+    def triggers(self, pod: Pod) -> Iterator[tuple[Trigger, str]]:
+        cluster, spec = self._cluster, pod["spec"]
+        stamped, wanted = annotation(pod, HASH_ANNOTATION), self._wanted(pod, self._rules)
+        if wanted.outcome == "skipped" or not (stamped or wanted.rules):
+            return
+        if self._judge.is_in_step(pod, self._rules, wanted):
+            # The hash is the same whether or not the companion was working.
+            companion = cluster.install.companion
+            if wanted.packed and spec["schedulerName"] != companion and cluster.install.scheduler:
+                yield "fallback", f"went to {spec['schedulerName']}, not {companion}"
+        elif self._is_preview and self._is_in_step_with_live_rules(pod):
+            yield "edit", self._difference(pod, wanted)
+        elif stamped:
+            yield "changed", self._difference(pod, wanted)
+        elif edit := self._edit_since_creation(pod, wanted):
+            yield (
+                "changed",
+                f"never placed, and older than {edit}; {_names(wanted)} would match now",
+            )
+        else:
+            yield "missed", f"never placed, though {_names(wanted)} matches"
+        node = cluster.nodes.get(spec.get("nodeName", ""))
+        if node and (reason := misfit(spec, node)):
+            yield "node", reason
 
-def _stamp(pod: Json, key: str) -> str:
-    return str(pod["metadata"].get("annotations", {}).get(key, ""))
+    def _wanted(self, pod: Pod, rules: Rules) -> Decision:
+        if pod["metadata"]["namespace"] in self._cluster.opted_in:
+            return self._judge.decide(pod, rules)
+        return Decision("unmatched")
 
+    def _is_in_step_with_live_rules(self, pod: Pod) -> bool:
+        if self._live is None:
+            return True
+        return self._judge.is_in_step(pod, self._live, self._wanted(pod, self._live))
 
-def _triggers(
-    cluster: Cluster, history: "_History", pod: Json, wanted: Decision, by_edit: bool
-) -> Iterator[tuple[Trigger, str]]:
-    stamped, spec = _stamp(pod, HASH_ANNOTATION), pod["spec"]
-    if not stamped and not wanted.rules:
-        return
-    if stamped == wanted.placement_hash:
-        # The hash is the same whether or not the companion was up.
-        packs = add("/spec/schedulerName", cluster.install.companion) in wanted.patch
-        if packs and cluster.install.scheduler:
-            yield "fallback", f"went to {spec['schedulerName']}, not {cluster.install.companion}"
-    elif stamped or by_edit:
-        yield "edit" if by_edit else "changed", _difference(cluster, pod, wanted)
-    elif change := history.change_after(pod, wanted):
-        yield "changed", f"never placed, and older than {change}; {_names(wanted)} would match now"
-    else:
-        yield "missed", f"never placed, though {_names(wanted)} matches"
-    if (node := cluster.nodes.get(spec.get("nodeName"))) and (reason := misfit(spec, node)):
-        yield "node", reason
+    def _difference(self, pod: Pod, wanted: Decision) -> str:
+        placed_by = annotation(pod, RULES_ANNOTATION)
+        if not placed_by:
+            return f"never placed; {_names(wanted)} would match"
+        if pod["metadata"]["namespace"] not in self._cluster.opted_in:
+            return f"placed by {placed_by}, but the namespace is no longer opted in"
+        if not wanted.rules:
+            return f"placed by {placed_by}, but no rule matches now"
+        # A hash cannot be read back, so this names what the pod lacks, not what it should lose.
+        what = f"other {', '.join(sorted(wanted.changes))}" if wanted.changes else "something else"
+        if _names(wanted) == placed_by:
+            return f"placed by {placed_by}, which now asks for {what}"
+        return f"placed by {placed_by}; {_names(wanted)} now asks for {what}"
+
+    def _edit_since_creation(self, pod: Pod, wanted: Decision) -> str | None:
+        """Tells a pod that no rule matched when it was made from one that the webhook missed.
+
+        Neither has a stamp, so all that is left to go by is when things were written.
+        """
+        namespace, created = pod["metadata"]["namespace"], created_at(pod["metadata"])
+        if self._first_stamped.get((namespace, wanted.placement_hash), created) < created:
+            return None  # An older pod here was given this placement, so the rule already applied.
+        rules = self._cluster.install.rules
+        if rules and _written_after(rules["metadata"], "f:data", created):
+            return "the last edit of the rules"
+        if _written_after(self._cluster.namespaces[namespace]["metadata"], "f:metadata", created):
+            return "the last edit of the namespace"
+        return None
 
 
 def _names(wanted: Decision) -> str:
     return ",".join(wanted.rules)
 
 
-def _difference(cluster: Cluster, pod: Json, wanted: Decision) -> str:
-    placed_by = _stamp(pod, RULES_ANNOTATION)
-    if not placed_by:
-        return f"never placed; {_names(wanted)} would match"
-    if pod["metadata"]["namespace"] not in cluster.opted_in:
-        return f"placed by {placed_by}, but the namespace is no longer opted in"
-    if not wanted.rules:
-        return f"placed by {placed_by}, but no rule matches now"
-    # A hash cannot be read back, so only what the pod lacks can be named, not what it should lose.
-    paths = (op["path"] for op in wanted.patch if "/annotations/jobpack.io~1" not in op["path"])
-    fields = sorted({path.split("/")[2].replace("containers", "requests") for path in paths})
-    rules = ", which" if _names(wanted) == placed_by else f"; {_names(wanted)}"
-    return f"placed by {placed_by}{rules} now asks for " + (
-        f"other {', '.join(fields)}" if fields else "something else"
-    )
-
-
-class _History:
-    """Tells a pod that the webhook missed from one that no rule matched in its day.
-
-    Neither has a stamp, so all that is left to go by is when things were written.
-    """
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._first_stamped: dict[tuple[str, str], datetime] = {}
-        for pod in cluster.pods:
-            key = pod["metadata"]["namespace"], _stamp(pod, HASH_ANNOTATION)
-            created = pod["metadata"]["creationTimestamp"]
-            self._first_stamped[key] = min(created, self._first_stamped.get(key, created))
-
-    def change_after(self, pod: Json, wanted: Decision) -> str | None:
-        namespace, created = pod["metadata"]["namespace"], pod["metadata"]["creationTimestamp"]
-        if self._first_stamped.get((namespace, wanted.placement_hash), created) < created:
-            return None  # An older neighbour was given just this, so later edits are no excuse.
-        if _written_after(self._cluster.install.rules, "f:data", created):
-            return "the last edit of the rules"
-        if _written_after(self._cluster.namespaces[namespace], "f:metadata", created):
-            return "the last edit of the namespace"
-        return None
-
-
-def _written_after(item: Json | None, field: str, moment: datetime) -> bool:
-    writes = item["metadata"].get("managedFields", ()) if item else ()
-    return any(field in w.get("fieldsV1", ()) and w.get("time", moment) > moment for w in writes)
+def _written_after(metadata: Metadata, field: str, moment: datetime) -> bool:
+    for write in metadata.get("managedFields", ()):
+        time = write.get("time")
+        if time and field in write.get("fieldsV1", ()) and datetime.fromisoformat(time) > moment:
+            return True
+    return False

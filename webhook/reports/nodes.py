@@ -1,20 +1,20 @@
-"""How full each node is, what it costs, and what keeps it up."""
+"""How full each node and pool is, what it costs, what keeps it up, and which pods wait."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
-from webhook.kube import Json
-from webhook.kube.pod import effective_requests
-from webhook.kube.quantity import parse_quantity
-from webhook.reports import blockers
-from webhook.reports.facts import age
-from webhook.reports.packing import Amounts, Host, nodes_needed
-from webhook.reports.prices import Prices, instance_type, price_of
+from webhook.capacity.blockers import Autoscalers, Reason, node_is_pinned
+from webhook.capacity.packing import Host, nodes_needed
+from webhook.capacity.pools import pool_of
+from webhook.capacity.prices import Prices, instance_type, price_of
+from webhook.capacity.room import Amounts, allocatable_of, goes_with_node, is_extended, requested_by
+from webhook.capacity.volumes import Storage, claims_of
+from webhook.kube.objects import Node, Pod
+from webhook.reports.pods import age, condition, is_unsized_job, is_waiting, scheduling_reason
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Blocker:
     namespace: str
     pod: str
     age_seconds: int
-    reasons: list[str]
+    reasons: list[Reason]
 
 
 @dataclass(frozen=True)
@@ -41,110 +41,216 @@ class NodeRow:
     status: str
     age_seconds: int
     labels: dict[str, str]
+    pool: str | None
     instance_type: str | None
     cost_per_hour: float | None
     milli_cpu: Use
     memory_bytes: Use
     pods: Use
+    extended: dict[str, Use]  # By resource, such as nvidia.com/gpu.
     empty: bool  # It has no pods but those that go with it.
     pinned: bool  # By its own annotation.
     blockers: list[Blocker]  # Oldest first.
 
 
 @dataclass(frozen=True)
-class Totals:
+class Sums:
     nodes: int
-    nodes_if_packed: int
+    empty_nodes: int
     milli_cpu: Use
     memory_bytes: Use
     pods: Use
-    pending_pods: int  # In the whole cluster.
+    extended: dict[str, Use]
     cost_per_hour: float | None  # Of the nodes that have a price.
+
+
+@dataclass(frozen=True)
+class Pool(Sums):
+    name: str | None
+
+
+@dataclass(frozen=True)
+class Totals(Sums):
+    # A node with a pod whose needs are unknown is counted as it is, and gains no other pod.
+    # If that goes for every node in use, there is no count.
+    nodes_if_packed: int | None
+    nodes_not_repacked: int
+    unsized_pods: int
+    pods_with_unread_volumes: int
+    pending_pods: int  # In the whole cluster.
+
+
+@dataclass(frozen=True)
+class WaitingPod:
+    namespace: str
+    pod: str
+    age_seconds: int
+    scheduler: str
+    reason: str | None  # Such as Unschedulable. None if no scheduler has given one.
 
 
 @dataclass(frozen=True)
 class Survey:
     totals: Totals
+    pools: list[Pool]
     nodes: list[NodeRow]
+    waiting: list[WaitingPod]  # Oldest first.
 
 
 def survey(
-    nodes: Mapping[str, Json], pods: list[Json], budgets: list[Json], prices: Prices, now: datetime
+    nodes: Iterable[Node],
+    pods: list[Pod],
+    autoscalers: Autoscalers,
+    storage: Storage | None,
+    prices: Prices,
+    now: datetime,
+    pool_label: str | None = None,
 ) -> Survey:
-    """`pods` are the unfinished ones."""
+    """`pods` are the unfinished ones. `storage` is None if it may not be read."""
     by_node = defaultdict(list)
     for pod in pods:
         by_node[pod["spec"].get("nodeName")].append(pod)
-    indexed = blockers.Budgets(budgets)
-    pairs = [_node(node, by_node[name], indexed, prices, now) for name, node in nodes.items()]
-    rows = [row for row, _ in pairs]
-    costs = [row.cost_per_hour for row in rows if row.cost_per_hour is not None]
-    totals = Totals(
-        nodes=len(rows),
-        nodes_if_packed=nodes_needed([host for _, host in pairs]),
-        milli_cpu=_sum([row.milli_cpu for row in rows]),
-        memory_bytes=_sum([row.memory_bytes for row in rows]),
-        pods=_sum([row.pods for row in rows]),
-        pending_pods=len(by_node[None]),
-        cost_per_hour=round(math.fsum(costs), 6) if costs else None,
-    )
-    return Survey(totals, rows)
+    rows, hosts = [], []
+    for node in nodes:
+        own = by_node[node["metadata"]["name"]]
+        host, requested = _host(node, own)
+        hosts.append(host)
+        blockers = _blockers(node, own, autoscalers, now)
+        rows.append(_row(host, requested, blockers, prices, now, pool_label))
+    waiting = [_waiting(pod, now) for pod in pods if is_waiting(pod)]
+    waiting.sort(key=lambda pod: -pod.age_seconds)
+    return Survey(_totals(rows, hosts, storage, len(waiting)), _pools(rows), rows, waiting)
 
 
-def _sum(uses: list[Use]) -> Use:
-    return Use(sum(use.requested for use in uses), sum(use.allocatable for use in uses))
-
-
-def _whole(amounts: Mapping[str, Decimal]) -> Amounts:
-    """Rounded up as the scheduler does: CPU to thousandths, and the rest to units."""
-    return Counter({k: math.ceil(v * 1000 if k == "cpu" else v) for k, v in amounts.items()})
-
-
-def _node(
-    node: Json, pods: list[Json], budgets: blockers.Budgets, prices: Prices, now: datetime
-) -> tuple[NodeRow, Host]:
-    stated = node["status"].get("allocatable", {})
-    allocatable = _whole({name: parse_quantity(amount) for name, amount in stated.items()})
+def _host(node: Node, pods: list[Pod]) -> tuple[Host, Amounts]:
+    """Also what all its pods request."""
+    host = Host(node, allocatable_of(node), [])
     requested: Amounts = Counter()
-    room, movable, blocking = Counter(allocatable), [], []
     for pod in pods:
-        requests = _whole({**effective_requests(pod["spec"]), "pods": Decimal(1)})
+        requests = requested_by(pod)
         requested.update(requests)
-        if blockers.goes_with_node(pod):
-            room.subtract(requests)
+        if goes_with_node(pod):
+            host.room.subtract(requests)
         else:
-            movable.append((pod, requests))
-        if reasons := blockers.reasons(pod, node, budgets, now):
+            host.pods.append((pod, requests))
+    return host, requested
+
+
+def _blockers(
+    node: Node, pods: list[Pod], autoscalers: Autoscalers, now: datetime
+) -> list[Blocker]:
+    found = []
+    for pod in pods:
+        if reasons := autoscalers.reasons(pod, node):
             metadata = pod["metadata"]
-            blocking.append(
-                Blocker(metadata["namespace"], metadata["name"], age(pod, now), reasons)
+            found.append(
+                Blocker(metadata["namespace"], metadata["name"], age(metadata, now), reasons)
             )
-    labels = node["metadata"].get("labels", {})
-    row = NodeRow(
-        node["metadata"]["name"],
-        _status(node),
-        age(node, now),
-        labels,
-        instance_type(labels),
-        price_of(labels, prices),
+    return sorted(found, key=lambda blocker: -blocker.age_seconds)
+
+
+def _row(
+    host: Host,
+    requested: Amounts,
+    blockers: list[Blocker],
+    prices: Prices,
+    now: datetime,
+    pool_label: str | None,
+) -> NodeRow:
+    metadata, allocatable = host.node["metadata"], allocatable_of(host.node)
+    labels = metadata.get("labels", {})
+    extended = sorted(filter(is_extended, allocatable | requested))
+    return NodeRow(
+        name=metadata["name"],
+        status=_status(host.node),
+        age_seconds=age(metadata, now),
+        labels=labels,
+        pool=labels.get(pool_label) if pool_label else pool_of(labels),
+        instance_type=instance_type(labels),
+        cost_per_hour=price_of(labels, prices),
         milli_cpu=Use(requested["cpu"], allocatable["cpu"]),
         memory_bytes=Use(requested["memory"], allocatable["memory"]),
         pods=Use(requested["pods"], allocatable["pods"]),
-        empty=not movable,
-        pinned=blockers.node_is_pinned(node),
-        blockers=sorted(blocking, key=lambda blocker: -blocker.age_seconds),
+        extended={name: Use(requested[name], allocatable[name]) for name in extended},
+        empty=not host.pods,
+        pinned=node_is_pinned(host.node),
+        blockers=blockers,
     )
-    return row, Host(node, room, movable)
 
 
-def _status(node: Json) -> str:
-    taints = {taint["key"] for taint in node["spec"].get("taints", ())}
+def _status(node: Node) -> str:
+    spec = node.get("spec", {})
+    taints = {taint["key"] for taint in spec.get("taints", ())}
     removal = taints & {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
-    if removal or "deletionTimestamp" in node["metadata"]:
+    if removal or node["metadata"].get("deletionTimestamp"):
         return "Deleting"
-    if {"type": "Ready", "status": "True"} not in node["status"].get("conditions", ()):
+    ready = condition(node, "Ready")
+    if not ready or ready.get("status") != "True":
         return "NotReady"
-    return "Cordoned" if node["spec"].get("unschedulable") else "Ready"
+    return "Cordoned" if spec.get("unschedulable") else "Ready"
+
+
+def _waiting(pod: Pod, now: datetime) -> WaitingPod:
+    metadata, reason = pod["metadata"], scheduling_reason(pod)
+    scheduler = pod["spec"]["schedulerName"]
+    return WaitingPod(
+        metadata["namespace"], metadata["name"], age(metadata, now), scheduler, reason
+    )
+
+
+def _sums(rows: Sequence[NodeRow]) -> Sums:
+    def total(uses: list[Use]) -> Use:
+        return Use(sum(use.requested for use in uses), sum(use.allocatable for use in uses))
+
+    costs = [row.cost_per_hour for row in rows if row.cost_per_hour is not None]
+    return Sums(
+        nodes=len(rows),
+        empty_nodes=sum(row.empty for row in rows),
+        milli_cpu=total([row.milli_cpu for row in rows]),
+        memory_bytes=total([row.memory_bytes for row in rows]),
+        pods=total([row.pods for row in rows]),
+        extended={
+            name: total([row.extended[name] for row in rows if name in row.extended])
+            for name in sorted({name for row in rows for name in row.extended})
+        },
+        cost_per_hour=round(math.fsum(costs), 6) if costs else None,
+    )
+
+
+def _pools(rows: list[NodeRow]) -> list[Pool]:
+    by_pool = defaultdict(list)
+    for row in rows:
+        by_pool[row.pool].append(row)
+    names = sorted(by_pool, key=lambda name: (name is None, name))
+    return [Pool(**vars(_sums(by_pool[name])), name=name) for name in names]
+
+
+def _totals(
+    rows: list[NodeRow], hosts: list[Host], storage: Storage | None, pending: int
+) -> Totals:
+    known, unsized_pods, unread_pods = [], 0, 0
+    for host in hosts:
+        unsized = sum(_is_unsized(pod, requests) for pod, requests in host.pods)
+        unread = 0 if storage else sum(any(claims_of(pod)) for pod, _ in host.pods)
+        unsized_pods += unsized
+        unread_pods += unread
+        if not unsized and not unread:
+            known.append(host)
+    not_repacked = len(hosts) - len(known)
+    repacked = nodes_needed(known, storage or Storage([], []))
+    return Totals(
+        **vars(_sums(rows)),
+        nodes_if_packed=None if not_repacked and not repacked else not_repacked + repacked,
+        nodes_not_repacked=not_repacked,
+        unsized_pods=unsized_pods,
+        pods_with_unread_volumes=unread_pods,
+        pending_pods=pending,
+    )
+
+
+def _is_unsized(pod: Pod, requests: Amounts) -> bool:
+    """Whether its requests say nothing of how many such pods a node can run."""
+    return (+requests).keys() == {"pods"} or is_unsized_job(pod)
 
 
 SORT_KEYS: dict[str, Callable[[NodeRow], Any]] = {
@@ -159,7 +265,14 @@ SORT_KEYS: dict[str, Callable[[NodeRow], Any]] = {
 
 
 def sort_rows(rows: list[NodeRow], key: str, reverse: bool) -> None:
-    """`key` is one of SORT_KEYS, or a label. Raises ValueError if it is neither."""
-    if key.lower() not in SORT_KEYS and rows and not any(key in row.labels for row in rows):
-        raise ValueError(f"{key} is not {', '.join(SORT_KEYS)} or a label of these nodes")
-    rows.sort(key=SORT_KEYS.get(key.lower(), lambda row: row.labels.get(key, "")), reverse=reverse)
+    """`key` is one of SORT_KEYS, an extended resource or a label. Raises ValueError otherwise."""
+    if key.lower() in SORT_KEYS:
+        rows.sort(key=SORT_KEYS[key.lower()], reverse=reverse)
+    elif any(key in row.extended for row in rows):
+        rows.sort(key=lambda row: row.extended.get(key, Use(0, 0)).share, reverse=reverse)
+    elif any(key in row.labels for row in rows):
+        rows.sort(key=lambda row: row.labels.get(key, ""), reverse=reverse)
+    elif rows:
+        raise ValueError(
+            f"{key} is not {', '.join(SORT_KEYS)}, or a resource or label of these nodes"
+        )

@@ -1,6 +1,8 @@
 """jobpack doctor"""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -9,7 +11,8 @@ from webhook.cli.cluster import cluster_options, connected
 from webhook.cli.output import output_option, plural, print_json
 
 if TYPE_CHECKING:
-    from webhook.reports.findings import Finding
+    from webhook.cluster.api import Api
+    from webhook.reports.doctor.findings import Examination, Finding
 
 _NAMED = 10  # Subjects named for each finding; JSON has them all.
 _COLOURS = {"ok": "green", "advice": "yellow", "unchecked": "magenta", "problem": "bold red"}
@@ -19,16 +22,16 @@ _COLOURS = {"ok": "green", "advice": "yellow", "unchecked": "magenta", "problem"
 @cluster_options
 @output_option
 def doctor(kubeconfig: str | None, context: str | None, output: str) -> None:
-    """Check that jobpack is working, from the API server to the scheduler.
+    """Check that jobpack is working, from the API server's call to what became of the jobs.
 
-    It only reads, but for a dry-run pod. A problem exits 1, and advice exits 0.
+    It only reads, but for dry-run pods. A problem exits 1, and advice exits 0.
     """
     from webhook.cli.layout import as_json
-    from webhook.cluster.examination import examine
-    from webhook.reports.doctor import diagnose, exit_status
+    from webhook.reports.doctor.diagnose import diagnose
+    from webhook.reports.doctor.findings import exit_status
 
     with connected(kubeconfig, context) as api:
-        results = diagnose(examine(api))
+        results = diagnose(_examine(api))
     status = exit_status(results)
     if output == "json":
         findings = [as_json(result) for result in results if result.level != "ok"]
@@ -37,6 +40,32 @@ def doctor(kubeconfig: str | None, context: str | None, output: str) -> None:
     else:
         _print(results)
     raise SystemExit(status)
+
+
+def _examine(api: "Api") -> "Examination":
+    from webhook.cluster import examination, snapshot
+    from webhook.cluster.installation import find_installation
+    from webhook.cluster.lease import read_health
+    from webhook.reports.doctor.findings import Examination
+    from webhook.reports.pods import is_waiting
+
+    install = find_installation(api)
+    with ThreadPoolExecutor() as pool:  # The Leases are watched while the lists are read.
+        health = pool.submit(read_health, api, install.namespace, install.companion)
+        cluster = snapshot.read_snapshot(api, install)
+        return Examination(
+            cluster,
+            failed_pods=snapshot.pods(api, snapshot.FAILED),
+            validating=examination.validating(api),
+            certificates=examination.certificates(api, install),
+            autoscalers=examination.autoscalers(api, cluster.pods),
+            storage=snapshot.storage(api, list(filter(is_waiting, cluster.pods))),
+            has_metrics_api=examination.has_metrics_api(api),
+            size_store=examination.size_store(api, install),
+            dry_run=partial(examination.dry_run, api),
+            fault=health.result().fault,
+            fault_detail=health.result().detail,
+        )
 
 
 def _print(results: "list[Finding]") -> None:
@@ -50,11 +79,9 @@ def _print(results: "list[Finding]") -> None:
         subjects = list(result.subjects[:_NAMED])
         if more := len(result.subjects) - len(subjects):
             subjects.append(f"and {more:,} more (see -o json)")
-        body = Group(
-            text(result.message),
-            *(indented(text(subject)) for subject in subjects),
-            *([text(f"Next: {result.fix}", "bold")] if result.fix else []),
-        )
+        body = Group(text(result.message), *(indented(text(subject)) for subject in subjects))
+        if result.fix:
+            body.renderables.append(text(f"Next: {result.fix}", "bold"))
         level = text(result.level, _COLOURS[result.level])
         if screen.width < 70:  # Two columns of headings would leave the words no room.
             show(screen, level + text(f" {result.check}"), indented(body))
@@ -62,6 +89,8 @@ def _print(results: "list[Finding]") -> None:
             rows.add_row(level, result.check, body)
     levels = Counter(result.level for result in results)
     summary = [plural(levels["problem"], "problem") if levels["problem"] else "No problems"]
-    summary += [f"{plural(levels['advice'], 'piece')} of advice"] * bool(levels["advice"])
-    summary += [f"{plural(levels['unchecked'], 'check')} not made"] * bool(levels["unchecked"])
+    if levels["advice"]:
+        summary.append(f"{plural(levels['advice'], 'piece')} of advice")
+    if levels["unchecked"]:
+        summary.append(f"{plural(levels['unchecked'], 'check')} not made")
     show(screen, rows, "", ", ".join(summary) + ".")

@@ -12,8 +12,6 @@ from webhook.names import NAME, RULES_CONFIG_MAP
 
 if TYPE_CHECKING:
     from webhook.reports.drift import Drift
-    from webhook.reports.facts import Installation
-    from webhook.rules.model import Rules
 
 # Each trigger's heading, and what to do about it.
 _TRIGGERS = {
@@ -24,7 +22,7 @@ _TRIGGERS = {
     ),
     "missed": ("The webhook missed the pod", "Run jobpack doctor to see if it still misses pods."),
     "fallback": (
-        "The companion was down, so the pod fell back to another scheduler",
+        "The companion or its guard was not working, so the pod kept its scheduler",
         "Run jobpack doctor to see if it is back.",
     ),
     "node": (
@@ -53,18 +51,22 @@ def drift(
     It evicts nothing. It exits 1 if there are any.
     """
     from webhook.cli.layout import as_json
-    from webhook.cluster.installation import find_installation, read_cluster
+    from webhook.cluster.installation import find_installation
+    from webhook.cluster.snapshot import read_snapshot
     from webhook.reports.drift import find_drift
+    from webhook.reports.judge import live_rules
 
     edited = read_rules(rules_file) if rules_file else None
     with connected(kubeconfig, context) as api:
         install = find_installation(api)
         if install.mutating is None:
             raise CouldNotRun(f"the webhook {NAME} is not registered; run jobpack doctor")
-        live = _live_rules(install)
+        if install.prefixes_are_unknown:
+            raise CouldNotRun("the installed chart is older than this command; run helm upgrade")
+        live = live_rules(install)
         if live is None and edited is None:
             raise CouldNotRun(f"{RULES_CONFIG_MAP} is missing or not valid; run jobpack doctor")
-        cluster = read_cluster(api, install)
+        cluster = read_snapshot(api, install)
     if namespace and namespace not in cluster.namespaces:
         raise CouldNotRun(f"there is no namespace {namespace}")
     found = [d for d in find_drift(cluster, live, edited) if namespace in (None, d.namespace)]
@@ -74,16 +76,6 @@ def drift(
     else:
         _print(found, checked, preview=edited is not None)
     raise SystemExit(1 if found else 0)
-
-
-def _live_rules(install: "Installation") -> "Rules | None":
-    from webhook.rules import config_map
-    from webhook.yamlfile.document import BadFile
-
-    try:
-        return config_map.load(install.rules or {})
-    except BadFile:
-        return None
 
 
 def _print(found: "list[Drift]", checked: int, preview: bool) -> None:
@@ -110,5 +102,6 @@ def _print(found: "list[Drift]", checked: int, preview: bool) -> None:
     count = len({(item.namespace, item.pod) for item in found})
     state = "Would be out of date" if preview else "Out of date"
     summary = f"{state}: {count:,} of {plural(checked, 'unfinished pod')}."
-    waits = " Nothing is evicted: the change waits until each job ends."
-    show(screen, summary + waits * bool(found))
+    if found:
+        summary += " Nothing is evicted: the change waits until each job ends."
+    show(screen, summary)

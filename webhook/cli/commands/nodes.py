@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _price(text: str) -> tuple[str, float]:
-    from webhook.reports.prices import parse_price
+    from webhook.capacity.prices import parse_price
 
     name, equals, price = text.partition("=")
     if not equals:
@@ -32,12 +32,13 @@ def _price(text: str) -> tuple[str, float]:
     "--sort",
     default="name",
     metavar="KEY",
-    help="name, cpu, memory, pods, age, cost, blockers, or a label. Least first.",
+    help="name, cpu, memory, pods, age, cost, blockers, a resource or a label. Least first.",
 )
 @click.option("--reverse", is_flag=True, help="Sort the other way.")
 @click.option("--price", type=_price, multiple=True, metavar="TYPE=PRICE", help="For one hour.")
 @click.option("--prices", metavar="FILE", help="The same, as lines of `TYPE: PRICE`.")
-@click.option("--all-pods", is_flag=True, help="Name every pod that keeps a node up, not just 3.")
+@click.option("--pool-label", metavar="KEY", help="The label that names a pool, if not a cloud's.")
+@click.option("--all-pods", is_flag=True, help="Name every pod that waits or keeps a node up.")
 @click.option("-w", "--watch", is_flag=True, help="Refresh until interrupted.")
 @cluster_options
 @output_option
@@ -48,28 +49,34 @@ def nodes(
     reverse: bool,
     price: tuple[tuple[str, float], ...],
     prices: str | None,
+    pool_label: str | None,
     all_pods: bool,
     watch: bool,
     kubeconfig: str | None,
     context: str | None,
     output: str,
 ) -> None:
-    """Show how full each node is, and what keeps it up.
+    """Show how full each node and pool is, and what keeps it up.
 
     It works on any cluster, with or without jobpack installed.
     """
+    from webhook.capacity.blockers import Autoscalers
+    from webhook.cli.layout import console
     from webhook.cli.nodes_view import View
     from webhook.cluster import snapshot
     from webhook.reports.nodes import sort_rows, survey
+    from webhook.snapshot.cluster import minor_version
 
     known = _read_prices(prices) | dict(price)
     labels = [key.strip() for keys in label_columns for key in keys.split(",") if key.strip()]
-    view = View(labels, priced=bool(known), all_pods=all_pods)
+    view = View(console(), labels, priced=bool(known), all_pods=all_pods)
 
     def read() -> "Survey":
-        _, now = api.version_and_time()
-        listed, budgets = snapshot.nodes(api, selector), snapshot.disruption_budgets(api)
-        result = survey(listed, snapshot.pods(api), budgets, known, now)
+        version, now = api.version_and_time()
+        listed, pods = snapshot.nodes(api, selector), snapshot.pods(api)
+        autoscalers = Autoscalers(snapshot.disruption_budgets(api), minor_version(version), now)
+        storage = snapshot.storage(api, pods)
+        result = survey(listed.values(), pods, autoscalers, storage, known, now, pool_label)
         try:
             sort_rows(result.nodes, sort, reverse)
         except ValueError as error:
@@ -85,7 +92,7 @@ def nodes(
 
 
 def _read_prices(path: str | None) -> dict[str, float]:
-    from webhook.reports.prices import load_prices
+    from webhook.capacity.prices import load_prices
     from webhook.yamlfile.document import MAX_BYTES, BadFile
 
     try:
@@ -116,7 +123,9 @@ def _watch(read: Callable[[], "Survey"], view: "View", output: str) -> None:
         while True:
             if page:
                 status = failure or f"{time.strftime('%H:%M:%S')}  Ctrl-C to quit"
-                page.update(Group(text(status, "red" if failure else "dim"), *view.parts(result)))
+                heading = text(status, "red" if failure else "dim")
+                heading.truncate(view.screen.width, overflow="ellipsis")
+                page.update(Group(heading, view.page(result, view.screen.height - 1)))
             elif failure:
                 click.echo(printable(failure), err=True)
             else:

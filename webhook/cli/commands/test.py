@@ -1,18 +1,14 @@
 """jobpack test"""
 
-import json
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import click
 
 from webhook.cli.inputs import read_file, read_pods, read_rules
 from webhook.cli.output import CouldNotRun, output_option, plural, print_diff, print_json, printable
-
-if TYPE_CHECKING:
-    from webhook.kube import Json
 
 
 class Result(NamedTuple):
@@ -52,44 +48,39 @@ def _test_files(path: str) -> list[str]:
 
 
 def _run(files: list[str], rules_file: str | None) -> Iterator[Result]:
-    from webhook.reports.expectation_file import load_expectations
-    from webhook.reports.expectations import failures
+    from webhook.reports.ruletest.file import load_tests
+    from webhook.reports.ruletest.run import failures
     from webhook.yamlfile.document import MAX_BYTES, BadFile
+    from webhook.yamlfile.manifests import pods_in
 
-    rules_in, pods_in = cache(read_rules), cache(read_pods)
+    rules_from, pods_from = cache(read_rules), cache(read_pods)
     for file in files:
         try:
-            loaded = load_expectations(read_file(file, MAX_BYTES), file)
+            loaded = load_tests(read_file(file, MAX_BYTES), file)
         except BadFile as bad:
             raise CouldNotRun(*bad.lines) from None
         if not (rules_file or loaded.rules):
             raise CouldNotRun(f"{file} names no rules; add `rules: FILE` to it, or use --rules")
         beside = Path(file).parent
-        rules = rules_in(rules_file or str(beside / str(loaded.rules)))
+        rules = rules_from(rules_file or str(beside / str(loaded.rules)))
         for case in loaded.tests:
             try:
-                in_file = isinstance(case.pod, str)
-                pods = pods_in(str(beside / case.pod)) if in_file else _inline_pods(case.pod)
+                if isinstance(case.pod, str):
+                    pods = pods_from(str(beside / case.pod))
+                else:
+                    pods = pods_in([case.pod])
                 lines = [line for pod in pods for line in failures(case, pod, rules)]
             except ValueError as error:
                 raise CouldNotRun(f'{file}: the pod of "{case.name}": {error}') from None
-            except (KeyError, TypeError, AttributeError):  # A manifest is only checked in part.
-                fault = "a field of its spec is not shaped as Kubernetes wants"
-                raise CouldNotRun(f'{file}: the pod of "{case.name}": {fault}') from None
             yield Result(file, case.name, lines)
-
-
-def _inline_pods(manifest: "Json") -> "list[Json]":
-    from webhook.yamlfile.manifests import pods_in, read_documents
-
-    return pods_in(read_documents(json.dumps(manifest, ensure_ascii=False).encode()))
 
 
 def _print(results: list[Result], failed: int) -> None:
     file = None
     for result in results:
         if result.file != file:
-            click.secho(printable(file := result.file), bold=True)
+            file = result.file
+            click.secho(printable(file), bold=True)
         verdict = click.style("FAIL", "red") if result.failures else click.style("ok  ", "green")
         click.echo(f"  {verdict}  {printable(result.name)}")
         if result.failures:

@@ -4,8 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, field_validator
 
+from webhook.kube import objects
 from webhook.kube.quantity import parse_quantity
-from webhook.yamlfile.document import BadFile
+from webhook.yamlfile.bounds import Unreadable
+from webhook.yamlfile.document import BadFile, Document, Problem
 from webhook.yamlfile.schema import LabelKey, LabelValue, Model, NamespaceName, one_of, validate
 from webhook.yamlfile.user_file import read_mapping
 
@@ -15,6 +17,8 @@ _SPEC_FIELDS = (
     "nodeSelector",
     "affinity",
     "topologySpreadConstraints",
+    "priorityClassName",
+    "runtimeClassName",
 )
 
 
@@ -33,6 +37,16 @@ class Node(Model):
     name: str = "node"
     labels: dict[LabelKey, LabelValue] = Field({})
     taints: list[Taint] = Field([])
+
+    def as_object(self) -> objects.Node:
+        return {
+            "metadata": {"name": self.name, "labels": self.labels},
+            "spec": {
+                "taints": [
+                    {"key": t.key, "value": t.value, "effect": t.effect} for t in self.taints
+                ]
+            },
+        }
 
 
 class Expect(Model):
@@ -68,21 +82,32 @@ class Case(Model):
         return expect
 
 
-class ExpectationFile(Model):
+class RuleTests(Model):
     api_version: Annotated[str, one_of("a version that this jobpack reads", "jobpack.io/v1alpha1")]
     kind: Annotated[str, one_of("the kind of a test file", "Tests")]
     rules: str | None = None
     tests: list[Case] = Field(min_length=1)
 
 
-def load_expectations(text: bytes, source: str) -> ExpectationFile:
+def load_tests(text: bytes, source: str) -> RuleTests:
     """Raises BadFile."""
     document = read_mapping(text, source, "a test file has apiVersion, kind, rules and tests")
-    loaded = validate(ExpectationFile, document.data, document, ())
+    loaded = validate(RuleTests, document.data, document, ())
     if loaded is None or document.problems:
         # In a file of another kind, the other problems are only noise.
         wrong_kind = [problem for problem in document.problems if problem.path == "kind"]
-        raise BadFile(
-            source, wrong_kind if document.data.get("kind") and wrong_kind else document.problems
-        )
-    return loaded
+        if document.data.get("kind") and wrong_kind:
+            raise BadFile(source, wrong_kind)
+        raise BadFile(source, document.problems)
+    try:
+        cases = [_with_typed_pod(case, index, document) for index, case in enumerate(loaded.tests)]
+    except Unreadable as error:
+        raise BadFile(source, [Problem(error.line, "", str(error))]) from None
+    return loaded.model_copy(update={"tests": cases})
+
+
+def _with_typed_pod(case: Case, index: int, document: Document) -> Case:
+    """The rest of the file is read as text, but in a manifest 300 is a number."""
+    if isinstance(case.pod, str):
+        return case
+    return case.model_copy(update={"pod": document.manifest_at(("tests", index, "pod"))})

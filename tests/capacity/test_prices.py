@@ -1,6 +1,6 @@
 import pytest
 
-from webhook.reports.prices import load_prices, price_of
+from webhook.capacity.prices import load_prices, price_of
 from webhook.yamlfile.document import BadFile
 
 

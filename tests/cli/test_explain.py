@@ -1,4 +1,4 @@
-"""check, explain, presets and certs."""
+"""`explain` on manifests. Live pods are in test_explain_live.py."""
 
 import json
 
@@ -10,18 +10,8 @@ from hack import ROOT
 from hack.samples import DATA, sample_pod
 from tests.samples import job, jobpack, rules_text
 from webhook.kube.node_affinity import REQUIRED
-from webhook.rules.builtin import PRESETS
-from webhook.rules.load import built_in_preset, load_rules
 
 POD = DATA / "pods" / "gitlab-job-v18.json"
-
-
-def test_check_exits_0_for_good_rules_1_for_bad_and_2_for_no_file():
-    assert jobpack("check", ROOT / "config" / "rules.yaml").exit_code == 0
-    bad = jobpack("check", "-", "-o", "json", stdin=rules_text({"presets": ["binpak"]}))
-    assert bad.exit_code == 1
-    assert json.loads(bad.stdout)["problems"][0]["path"] == "rules[0].presets[0]"
-    assert jobpack("check", "missing.yaml").exit_code == 2
 
 
 def test_explain_says_why_and_shows_a_diff_without_the_environment():
@@ -111,21 +101,41 @@ def test_a_pods_name_cannot_steer_the_terminal():
     assert "a\\x1b[2Jb" in jobpack("explain", "-", stdin=json.dumps(pod)).stdout
 
 
-@pytest.mark.parametrize("name", PRESETS)
-def test_a_printed_preset_can_be_pasted_into_a_rule(name):
-    printed = yaml.safe_load(jobpack("presets", name).stdout)
-    assert load_rules(rules_text({"set": printed}))[0].fragments == built_in_preset(name)
-    assert name in jobpack("presets").stdout
+def test_explain_always_says_which_rules_it_read(tmp_path):
+    live = json.dumps(job(nodeName="a"))
+    assert (
+        "Rules: the shipped ones, not your cluster's" in jobpack("explain", "-", stdin=live).stdout
+    )
+    assert "Rules: the shipped ones" in jobpack("explain", POD, "-o", "json").stderr
+    (tmp_path / "mine").write_text(rules_text({"presets": ["binpack"]}))
+    assert f"Rules: {tmp_path}/mine" in jobpack("explain", POD, "--rules", tmp_path / "mine").stdout
 
 
-def test_an_unknown_preset_gets_a_suggestion():
-    assert "did you mean binpack?" in jobpack("presets", "binpak").stderr
+def test_a_template_that_no_rule_matches_gets_a_hint_about_its_controllers_labels():
+    text = jobpack("explain", DATA / "controller-templates.yaml").stdout
+    assert "the pod template of ScaledJob, whose controller adds labels" in text
+    assert "the pod template of AutoscalingRunnerSet" in text
+    bare = json.dumps(job() | {"metadata": {"name": "bare"}})
+    assert "controller" not in jobpack("explain", "-", stdin=bare).stdout
 
 
-def test_certs_keeps_the_key_private_and_replaces_nothing_unasked(tmp_path):
-    assert jobpack("certs", "--dir", tmp_path).exit_code == 0
-    key = tmp_path / "tls.key"
-    first = key.read_text()
-    assert key.stat().st_mode & 0o077 == 0
-    assert jobpack("certs", "--dir", tmp_path).exit_code == 2
-    assert key.read_text() == first
+@pytest.mark.parametrize("value", ["!hunter2", "!secret hunter2", "*hunter2", "!!int hunter2"])
+def test_an_error_in_yaml_does_not_quote_the_value(value):
+    text = f"kind: Pod\nspec:\n  containers:\n  - env:\n    - name: A\n      value: {value}\n"
+    result = jobpack("explain", "-", stdin=text)
+    assert (result.exit_code, "line 6" in result.stderr) == (2, True)
+    assert "hunter2" not in result.output
+
+
+def test_the_diff_shows_the_container_that_gains_requests(tmp_path):
+    (tmp_path / "rules").write_text(rules_text({"set": {"defaultRequests": {"cpu": "2"}}}))
+    pod = job(containers=[{"name": "helper"}, {"name": "build"}])
+    text = jobpack("explain", "-", "--rules", tmp_path / "rules", stdin=json.dumps(pod)).stdout
+    assert "   - name: build\n     resources:\n+      requests:\n+        cpu: '2'\n" in text
+
+
+def test_a_file_under_a_directory_called_pod_is_still_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pod").mkdir()
+    (tmp_path / "pod" / "a.json").write_text(json.dumps(job()))
+    assert "rule ci-jobs: matches" in jobpack("explain", "pod/a.json").stdout

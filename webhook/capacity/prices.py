@@ -10,7 +10,8 @@ from webhook.yamlfile.user_file import read_mapping
 # For an hour, by instance type in lower case. TYPE/spot is for that type's spot nodes.
 Prices = Mapping[str, float]
 
-_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+_TYPE_LABEL = "node.kubernetes.io/instance-type"
+_OLD_TYPE_LABEL = "beta.kubernetes.io/instance-type"
 _SPOT_LABELS = [
     label
     for name, preset in PRESETS.items()
@@ -20,7 +21,7 @@ _SPOT_LABELS = [
 
 
 def instance_type(labels: Mapping[str, str]) -> str | None:
-    return next((labels[key] for key in _TYPE_LABELS if key in labels), None)
+    return labels.get(_TYPE_LABEL) or labels.get(_OLD_TYPE_LABEL)
 
 
 def price_of(labels: Mapping[str, str], prices: Prices) -> float | None:

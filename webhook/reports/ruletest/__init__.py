@@ -1,0 +1,1 @@
+"""`jobpack test`: an operator's expectations, compared with what the rules do."""
