@@ -9,7 +9,8 @@ import ssl
 import sys
 import tempfile
 from base64 import b64decode
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPSConnection
 from pathlib import Path
@@ -22,8 +23,9 @@ from hack.api import loopback_session
 from hack.control_plane import ControlPlane
 from hack.process import Process, free_port, wait_for
 from webhook.cluster import paths
+from webhook.controller.pod_record import GUARD
 from webhook.kube import Json
-from webhook.names import COMPANION, ENABLED_LABEL, NAME, RULES_CONFIG_MAP, RULES_KEY
+from webhook.names import COMPANION, CONTROLLER, ENABLED_LABEL, NAME, RULES_CONFIG_MAP, RULES_KEY
 from webhook.rules.config_map import checksum
 
 CHART = ROOT / "config" / "chart"
@@ -69,17 +71,23 @@ class Install:
 
     def __init__(self, plane: ControlPlane) -> None:
         self.plane, self.api = plane, plane.api
-        self.replicas: list[Replica] = []
+        self.replicas: list[Replica] = []  # Of the webhook.
         self.api.add_namespace(_PROBE_NAMESPACE, {ENABLED_LABEL: "true"})
 
     def up(self, *helm_arguments: object, scheduler: bool = True) -> "Install":
+        """Without `scheduler`, neither the companion nor the controller is started."""
         self.helm("install", *helm_arguments)
         if scheduler:
             self.scheduler = self.start_scheduler()
+            self.controller = self.start_controller()
         self.webhook = self.start_webhook()
         self.wait_until_called()
         if scheduler:
+            self.controller.process.wait_until(
+                lambda: self.controller.metric("jobpack_guard_serving")
+            )
             wait_for(lambda: self.webhook.metric("jobpack_scheduler_alive"), "a Lease renewal")
+            self.wait_until_packing()
         return self
 
     def helm(self, verb: str, *arguments: object, program: str = "helm") -> str:
@@ -87,37 +95,46 @@ class Install:
         options = [f"--namespace={NAME}", "--create-namespace", *arguments]
         return self.plane.run(program, verb, NAME, CHART, *options).stdout
 
-    def service_address(self) -> tuple[str, int]:
-        spec = self.api.get(f"{paths.NAMESPACES}/{NAME}/services/{NAME}")["spec"]
+    def service_address(self, name: str = NAME) -> tuple[str, int]:
+        spec = self.api.get(f"{paths.NAMESPACES}/{NAME}/services/{name}")["spec"]
         return spec["clusterIP"], spec["ports"][0]["port"]
 
     def start_webhook(self, address: tuple[str, int] | None = None) -> Replica:
         """With no address it listens at the Service's own, and so needs no proxy."""
-        address, metrics_port = address or self.service_address(), free_port()
-        arguments, kubeconfig = self._as_deployed(NAME)
+        self.replicas.append(self._start_server(NAME, address))
+        return self.replicas[-1]
+
+    def start_controller(self, *extra: str, address: tuple[str, int] | None = None) -> Replica:
+        """As `start_webhook`, with any extra arguments. It becomes `self.controller`."""
+        self.controller = self._start_server(CONTROLLER, address, *extra)
+        return self.controller
+
+    def _start_server(self, name: str, address: tuple[str, int] | None, *extra: str) -> Replica:
+        address, metrics_port = address or self.service_address(name), free_port()
+        arguments, kubeconfig = self._as_deployed(name)
         local = {
             "--in-cluster": f"--kubeconfig={kubeconfig}",
             "--listen": f"--listen={address[0]}:{address[1]}",
             "--metrics-listen": f"--metrics-listen=127.0.0.1:{metrics_port}",
         }
         arguments = [local.get(argument.split("=")[0], argument) for argument in arguments]
-        process = self.plane.start("webhook", [sys.executable, "-m", "webhook", *arguments])
-        self.replicas.append(Replica(process, address, metrics_port))
-        return self.replicas[-1]
+        process = self.plane.start(name, [sys.executable, "-m", "webhook", *arguments, *extra])
+        return Replica(process, address, metrics_port)
 
-    def start_scheduler(self) -> Process:
-        (argument,), kubeconfig = self._as_deployed(COMPANION)
-        file = Path(argument.removeprefix("--config="))
+    def start_scheduler(self, port: int | None = None) -> Process:
+        """`port` is where it serves its probes and metrics."""
+        arguments, kubeconfig = self._as_deployed(COMPANION)
+        (file,) = (Path(a.partition("=")[2]) for a in arguments if a.startswith("--config="))
         configuration = yaml.safe_load(file.read_text())
         configuration.setdefault("clientConnection", {})["kubeconfig"] = str(kubeconfig)
         file.write_text(json.dumps(configuration))
         command = [
             binaries.kubernetes("kube-scheduler", self.plane.version),
-            argument,
+            *arguments,
             f"--authentication-kubeconfig={kubeconfig}",
             f"--authorization-kubeconfig={kubeconfig}",
             "--bind-address=127.0.0.1",
-            f"--secure-port={free_port()}",
+            f"--secure-port={port or free_port()}",
         ]
         return self.plane.start(COMPANION, command)
 
@@ -127,7 +144,7 @@ class Install:
         spec = deployment["spec"]["template"]["spec"]
         (container,) = spec["containers"]
         volumes = {volume["name"]: volume for volume in spec["volumes"]}
-        arguments: list[str] = container["args"]
+        arguments: list[str] = container.get("command", [])[1:] + container["args"]
         for mount in container["volumeMounts"]:
             directory = Path(tempfile.mkdtemp(dir=self.plane.directory))
             for key, content in self._files(volumes[mount["name"]]).items():
@@ -159,6 +176,29 @@ class Install:
 
     def wait_until_called(self) -> None:
         self.replicas[-1].process.wait_until(self.is_called)
+
+    def fault(self) -> str | None:
+        """Why the newest running replica of the webhook would not pack a job, if it would not."""
+        *_, replica = (r for r in self.replicas if r.process.popen.poll() is None)
+        families = text_string_to_metric_families(replica.metrics_text())
+        samples = (s for f in families if f.name == "jobpack_companion_fault" for s in f.samples)
+        return next((sample.labels["fault"] for sample in samples if sample.value), None)
+
+    def wait_until_packing(self, timeout: float = 60) -> None:
+        wait_for(lambda: self.fault() is None, "jobs to be packed", timeout)
+
+    @contextmanager
+    def guard_unregistered(self) -> Iterator[None]:
+        """Both on entering and on leaving, it waits until the API server has taken the change."""
+        path = f"{paths.VALIDATING}/{NAME}"
+        webhooks = self.api.get(path)["webhooks"]
+        self.api.patch(path, {"webhooks": [each for each in webhooks if each["name"] != GUARD]})
+        try:
+            wait_for(lambda: not self.controller.metric("jobpack_guard_serving"), "no guard")
+            yield
+        finally:
+            self.api.patch(path, {"webhooks": webhooks})
+            wait_for(lambda: self.controller.metric("jobpack_guard_serving"), "the guard")
 
     def set_rules(self, text: str) -> None:
         """Edits the ConfigMap, and waits until the running replicas have the new rules."""

@@ -52,7 +52,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["jobpack-scheduler"]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   # RBAC cannot limit create to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -66,7 +66,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [jobpack-scheduler]
-    verbs: [get, patch]
+    verbs: [list, watch, patch]
   # The store of learnt sizes.
   - apiGroups: [""]
     resources: [configmaps]
@@ -143,7 +143,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [jobpack-ca]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -262,3 +262,37 @@ webhooks:
     matchConditions:
       - name: the-rules
         expression: has(object.metadata.name) && object.metadata.name == "jobpack-rules"
+  # The guard. It has no selectors, as a pod of any namespace can take the room on a node.
+  - name: bindings.jobpack.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    clientConfig:
+      service: {name: jobpack-controller, namespace: "jobpack", port: 10250, path: /bind}
+    timeoutSeconds: 1
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods/binding, bindings]
+        operations: [CREATE]
+        scope: Namespaced
+  # Reviews the chart's hooks, so that Helm does not remove a scheduler that pods are waiting for.
+  - name: switch-off.jobpack.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    clientConfig:
+      service: {name: jobpack-controller, namespace: "jobpack", port: 10250, path: /switch-off}
+    timeoutSeconds: 30
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [configmaps]
+        operations: [CREATE]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "jobpack"
+    objectSelector:
+      matchLabels:
+        jobpack.io/hook: switch-off

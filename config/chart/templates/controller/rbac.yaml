@@ -37,7 +37,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote .Values.scheduler.name }}]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   # RBAC cannot limit create to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -51,7 +51,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [jobpack-scheduler]
-    verbs: [get, patch]
+    verbs: [list, watch, patch]
   # The store of learnt sizes.
   - apiGroups: [""]
     resources: [configmaps]
@@ -69,7 +69,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [jobpack-ca]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -50,3 +50,6 @@ webhooks:
       - name: the-rules
         expression: has(object.metadata.name) && object.metadata.name == "jobpack-rules"
     {{- end }}
+  {{- if include "jobpack.companion" . }}
+  {{- include "jobpack.controller.webhooks" . | nindent 2 }}
+  {{- end }}

@@ -1,0 +1,78 @@
+"""Stops new jobs going to the companion, and waits for those that it already has.
+
+A pod's scheduler cannot be changed, so a pod that is still waiting when the companion is removed
+waits for good. The switch is an annotation on the companion's ConfigMap, which holds the name that
+is switched off. So it outlasts a restart, and ends with an uninstall or a rename.
+"""
+
+import time
+from collections.abc import Iterable
+
+from webhook.cluster import paths
+from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.lease import SILENCE_SECONDS, read_health
+from webhook.kube.objects import ConfigMap, Pod
+from webhook.names import COMPANION, CONTROLLER
+
+CONFIG_MAP = COMPANION  # Whatever the companion is called.
+_ANNOTATION = "jobpack.io/switched-off"
+_NOTICE_SECONDS = 5
+_MOST_NAMED = 20
+
+
+def is_off(config_maps: Iterable[ConfigMap], scheduler: str) -> bool:
+    annotations = (config_map["metadata"].get("annotations", {}) for config_map in config_maps)
+    return any(each.get(_ANNOTATION) == scheduler for each in annotations)
+
+
+def installed_companion(api: Api, namespace: str) -> str | None:
+    """Its name, as the controller's Deployment has it. None if there is no controller."""
+    deployment = api.find(f"{paths.deployments(namespace)}/{CONTROLLER}")
+    if deployment is None:
+        return None
+    for container in deployment["spec"]["template"]["spec"]["containers"]:
+        for argument in container.get("args", ()):
+            if argument.startswith("--scheduler-name="):
+                return str(argument.partition("=")[2])
+    return COMPANION
+
+
+def switch_on(api: Api, namespace: str) -> None:
+    _set_switch(api, namespace, None)
+
+
+def switch_off(api: Api, namespace: str, scheduler: str, seconds: float) -> list[Pod]:
+    """Returns the pods that still wait after about `seconds`. Raises ClusterError."""
+    started = time.monotonic()
+    _set_switch(api, namespace, scheduler)
+    while read_health(api, namespace, scheduler).fault is None:
+        if time.monotonic() > started + _NOTICE_SECONDS:
+            raise ClusterError("the controller has not noticed the switch; its log may say why")
+    # By then each replica of the webhook has either read the Lease or stopped trusting it, and
+    # the pods that it answered for have been stored.
+    time.sleep(SILENCE_SECONDS)
+    while (waiting := _waiting_for(api, scheduler)) and time.monotonic() < started + seconds:
+        time.sleep(1)
+    return waiting
+
+
+def describe(waiting: list[Pod]) -> list[str]:
+    """A line for each of the first pods."""
+    lines = []
+    for pod in waiting[:_MOST_NAMED]:
+        note = " (gated)" if pod["spec"].get("schedulingGates") else ""
+        lines.append(f"{pod['metadata']['namespace']}/{pod['metadata']['name']}{note}")
+    if len(waiting) > _MOST_NAMED:
+        lines.append(f"and {len(waiting) - _MOST_NAMED} more")
+    return lines
+
+
+def _set_switch(api: Api, namespace: str, value: str | None) -> None:
+    patch = {"metadata": {"annotations": {_ANNOTATION: value}}}
+    api.patch(f"{paths.config_maps(namespace)}/{CONFIG_MAP}", patch)
+
+
+def _waiting_for(api: Api, scheduler: str) -> list[Pod]:
+    selector = f"spec.schedulerName={scheduler},spec.nodeName=,status.phase=Pending"
+    pods = api.items(paths.PODS, shape=Pod, fieldSelector=selector)
+    return [pod for pod in pods if not pod["metadata"].get("deletionTimestamp")]

@@ -1,0 +1,116 @@
+"""The controller's HTTPS paths: /bind for bindings, and /switch-off for the chart's hooks."""
+
+import logging
+import time
+from typing import TypedDict, TypeVar
+
+import msgspec
+from flask import Flask, Response
+
+from webhook.admission.review import Malformed, Request, Review, allow, refuse
+from webhook.cluster import switch
+from webhook.cluster.api import ClusterError
+from webhook.controller.context import Context
+from webhook.controller.guard import Binding, Guard
+from webhook.controller.metrics import GuardMetrics
+from webhook.controller.probe import PROBE_POD, Probe
+from webhook.kube.objects import ConfigMap, Metadata
+from webhook.serving import logs
+from webhook.serving.app import json_reply, new_app
+from webhook.serving.bodies import read_body
+from webhook.serving.service import Service
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_HOOK_SECONDS = 20  # The API server waits for 30, and would then let Helm go on.
+
+
+class _Target(TypedDict):
+    name: str
+
+
+class _Binding(TypedDict):
+    metadata: Metadata
+    target: _Target
+
+
+def create_app(
+    service: Service, context: Context, guard: Guard, probe: Probe, metrics: GuardMetrics
+) -> Flask:
+    app = new_app(service)
+
+    @app.post("/bind")
+    def bind() -> Response:
+        started = time.perf_counter()
+        request, sent = _read(Review[Request[_Binding]])
+        binding = Binding(
+            request.namespace,
+            request.name,
+            sent["metadata"].get("uid", ""),
+            sent["target"]["name"],
+            bool(request.dry_run),
+        )
+        if binding.dry_run and binding.key == f"{context.namespace}/{PROBE_POD}":
+            if guard.should_redirect():
+                return _redirect()
+            return json_reply(allow(request.uid, [probe.reply]))
+        verdict = guard.judge(binding)
+        metrics.record(verdict, time.perf_counter() - started)
+        if verdict.kind == "redirected":
+            return _redirect()
+        if verdict.reason:
+            level = "warning" if verdict.kind == "unknown" else "info"
+            fields = {"pod": binding.key, "node": binding.node, "reason": verdict.reason}
+            logs.write(level, "binding", verdict=verdict.kind, **fields)
+        if verdict.kind == "refused":
+            return json_reply(refuse(request.uid, f"{verdict.reason}; the pod will be retried"))
+        return json_reply(allow(request.uid))
+
+    @app.post("/switch-off")
+    def review_hook() -> Response:
+        request, hook = _read(Review[Request[ConfigMap]])
+        remaining = hook.get("data", {}).get("scheduler", "")
+        if not request.dry_run and (objection := _prepare_for(context, remaining)):
+            log.warning("stopped Helm", extra={"reason": objection})
+            return json_reply(refuse(request.uid, objection))
+        return json_reply(allow(request.uid))
+
+    return app
+
+
+def _read(shape: type[Review[Request[T]]]) -> tuple[Request[T], T]:
+    try:
+        request = msgspec.json.decode(read_body(), type=shape).request
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Malformed(f"not the AdmissionReview that this path takes: {error}") from None
+    if request.object is None:
+        raise Malformed("the AdmissionReview has no object")
+    return request, request.object
+
+
+def _redirect() -> Response:
+    """The API server dials the Service again, up to ten times, until it gets the active one."""
+    return Response("this instance is standing by\n", 503, {"Retry-After": "0"})
+
+
+def _prepare_for(context: Context, remaining: str) -> str:
+    """`remaining` is the companion's name after Helm's change. Returns why Helm must stop."""
+    api, name = context.api.within(5), context.scheduler_name
+    try:
+        if remaining == name:
+            switch.switch_on(api, context.namespace)
+            return ""
+        waiting = switch.switch_off(api, context.namespace, name, _HOOK_SECONDS)
+    except ClusterError as error:
+        if remaining == name or error.status == 404:  # With a 404 it has been removed already.
+            return ""
+        return f"cannot tell whether pods wait for {name}: {error}. --no-hooks goes on regardless"
+    if not waiting:
+        return ""
+    return (
+        f"these pods are waiting for {name}, and would never run without it: "
+        f"{', '.join(switch.describe(waiting))}. It gets no new jobs now. Run this again once "
+        "they have nodes or are deleted, or add --no-hooks to go on regardless. To keep it, run "
+        "`jobpack switch-off --undo`"
+    )

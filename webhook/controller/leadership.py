@@ -1,0 +1,97 @@
+"""Which instance is the active one. It holds the Lease, and writes its verdict there."""
+
+import logging
+import math
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from webhook.cluster import paths
+from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.lease import SILENCE_SECONDS, Heartbeat, holder
+from webhook.kube import Json
+from webhook.names import CONTROLLER
+
+log = logging.getLogger(__name__)
+
+
+class Leadership:
+    def __init__(self, api: Api, namespace: str) -> None:
+        # The random part tells a restarted container from the one before it.
+        self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self.heartbeat = Heartbeat()
+        self.informer = self.heartbeat.follow(api, namespace, CONTROLLER)
+        self._api, self._collection = api.within(2), paths.leases(namespace)
+        self._path = f"{self._collection}/{CONTROLLER}"
+        self._written: Json | None = None  # The Lease, while it is ours.
+        self._renewed = -math.inf
+        self._version, self._version_since = "", math.inf  # Of another's Lease.
+        self._writing = threading.Lock()
+        self._has_resigned = False
+
+    def is_active(self) -> bool:
+        return time.monotonic() - self._renewed < SILENCE_SECONDS
+
+    def another_is_active(self) -> bool:
+        # Our own write can be newer than the watch.
+        is_others = holder(self.heartbeat.lease) != self.identity
+        return is_others and self.heartbeat.alive() and not self.is_active()
+
+    def knows_who_is_active(self) -> bool:
+        """Two seconds are enough to see an active instance renew the Lease."""
+        has_watched = time.monotonic() - self._version_since > 2
+        return self.is_active() or self.another_is_active() or has_watched
+
+    def hold(self, annotations: Callable[[], dict[str, str]]) -> None:
+        """Renews the Lease, or takes it if it is free. Raises ClusterError."""
+        with self._writing:
+            if self._has_resigned:
+                return
+            try:
+                lease = self._written or self._api.find(self._path)
+                if lease is None or self._may_take(lease):
+                    self._write(lease, annotations())
+                else:
+                    self._renewed = -math.inf
+            except ClusterError as error:
+                self._written = None  # Read it afresh: a write that timed out may have been stored.
+                if error.status not in (404, 409):  # Someone else has written or deleted it.
+                    raise
+
+    def resign(self) -> None:
+        """Gives the Lease up for good, so that a standby takes it at once. Raises ClusterError."""
+        with self._writing:
+            self._has_resigned, self._renewed = True, -math.inf
+            lease = self._written or self._api.find(self._path)
+            if lease and lease.get("spec", {}).get("holderIdentity") == self.identity:
+                lease["spec"]["holderIdentity"] = ""
+                self._api.update(self._path, lease)
+
+    def _may_take(self, lease: Json) -> bool:
+        spec = lease.get("spec", {})
+        if spec.get("holderIdentity", "") in ("", self.identity):
+            return True
+        # By our own clock, as the time in the Lease is another machine's.
+        if (version := f"{spec['holderIdentity']} {spec.get('renewTime')}") != self._version:
+            self._version, self._version_since = version, time.monotonic()
+        return time.monotonic() - self._version_since >= SILENCE_SECONDS
+
+    def _write(self, stored: Json | None, annotations: dict[str, str]) -> None:
+        started, now = time.monotonic(), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+        lease = stored or {"metadata": {"name": CONTROLLER}}
+        lease["metadata"].setdefault("annotations", {}).update(annotations)
+        spec = lease.setdefault("spec", {})
+        is_new = spec.get("holderIdentity") != self.identity
+        if is_new:
+            spec |= {"holderIdentity": self.identity, "acquireTime": now}
+        spec |= {"renewTime": now, "leaseDurationSeconds": SILENCE_SECONDS}
+        if stored:
+            self._written = self._api.update(self._path, lease)
+        else:
+            self._written = self._api.create(self._collection, lease)
+        self._renewed = started
+        if is_new:
+            log.info("this instance is active", extra={"identity": self.identity})

@@ -1,0 +1,190 @@
+"""Who has the room on each node, and whether a binding takes room that a rival was given.
+
+Two schedulers are rivals if exactly one of them is the companion. The ledger is pure: it is told
+of pods, and of the time in seconds on any one clock.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from webhook.controller.pod_record import Allocatable, Claim, PodRecord
+
+# A scheduler that is held to 50 requests a second sends a binding long after it chose the node.
+RECENT_SECONDS = 60
+# An admitted binding is stored only once every other webhook has answered, by default within 10 s.
+ADMITTED_SECONDS = 12
+# A scheduler deletes its victims first, and only then records whom the room is for.
+FREED_SECONDS = 2
+# A pod whose bindings keep failing after we admit them must not keep its room for good.
+COUNTED_ATTEMPTS = 3
+
+
+class Holding(NamedTuple):
+    pod: PodRecord
+    since: float
+
+
+class Admission(NamedTuple):
+    key: str  # namespace/name
+    uid: str
+    node: str
+    since: float
+
+
+class Shortage(NamedTuple):
+    what: str  # A resource's name, or "host port 80".
+    rival: str | None  # The scheduler that it went to, if that is a reason to refuse.
+
+
+@dataclass
+class _Room:
+    """One node's holdings, each by its pod's uid."""
+
+    bound: dict[str, Holding] = field(default_factory=dict)
+    admitted: dict[str, Holding] = field(default_factory=dict)  # Not yet seen to be bound.
+    nominated: dict[str, Holding] = field(default_factory=dict)
+    freed: dict[str, Holding] = field(default_factory=dict)  # Victims, under their preemptor.
+
+
+class Ledger:
+    def __init__(self, companion: str) -> None:
+        self._companion = companion
+        self._rooms: defaultdict[str, _Room] = defaultdict(_Room)
+        self._attempts: Counter[str] = Counter()
+        self.unbound: dict[str, PodRecord] = {}  # By namespace/name.
+        self.admissions: dict[str, Admission] = {}  # By uid, oldest first.
+
+    def observe(
+        self, key: str, old: PodRecord | None, new: PodRecord | None, now: float, age: float = 0
+    ) -> None:
+        """Takes a change from the watch. `age` is how long ago `new` was bound, if not just now."""
+        if old and (not new or new.uid != old.uid):
+            self._remove(key, old, now)
+            old = None
+        if not new:
+            return
+        if old and old.nominated_node and old.nominated_node != new.nominated_node:
+            self._rooms[old.nominated_node].nominated.pop(old.uid, None)
+        if new.node:
+            self._settle(key, new.uid)
+            _hold(self._rooms[new.node].bound, new, now - age)
+            return
+        self.unbound[key] = new
+        if new.nominated_node:
+            room = self._rooms[new.nominated_node]
+            _hold(room.nominated, new, now)
+            room.freed = {u: h for u, h in room.freed.items() if h.pod.scheduler != new.scheduler}
+
+    def shortage(
+        self, pod: PodRecord, node: str, allocatable: Allocatable, now: float
+    ) -> Shortage | None:
+        """None if the pod fits. Refuse it only if the shortage names a rival."""
+        room = self._rooms[node]
+        present = [h for uid, h in (room.admitted | room.bound).items() if uid != pod.uid]
+        shortage = self._shortage_among(present, pod, allocatable, now)
+        if shortage and shortage.rival:
+            return shortage
+        if promised := self._promised_to_rivals(room, pod, now):
+            staying = [holding for holding in present if not holding.pod.preempted_by]
+            return self._shortage_among(staying + promised, pod, allocatable, now) or shortage
+        return shortage
+
+    def admit(self, key: str, pod: PodRecord, node: str, now: float) -> None:
+        """Counts the pod on the node until the watch shows what became of it."""
+        self.withdraw(pod.uid)
+        self._attempts[pod.uid] += 1
+        if self._attempts[pod.uid] <= COUNTED_ATTEMPTS:
+            self.admissions[pod.uid] = Admission(key, pod.uid, node, now)
+            self._rooms[node].admitted[pod.uid] = Holding(pod, now)
+
+    def withdraw(self, uid: str) -> None:
+        """Stops counting a binding that was admitted. Another one for its pod shows it failed."""
+        if admission := self.admissions.pop(uid, None):
+            del self._rooms[admission.node].admitted[uid]
+
+    def expire(self, now: float) -> None:
+        """Call it every second or so, while the watch is known to be keeping up."""
+        for admission in list(self.admissions.values()):
+            if now - admission.since > ADMITTED_SECONDS:
+                self.withdraw(admission.uid)
+                if admission.key not in self.unbound:
+                    del self._attempts[admission.uid]
+        for node, room in list(self._rooms.items()):
+            if room.freed:
+                room.freed = {u: h for u, h in room.freed.items() if now - h.since < FREED_SECONDS}
+            if not (room.bound or room.admitted or room.nominated or room.freed):
+                del self._rooms[node]
+
+    def _settle(self, key: str, uid: str) -> None:
+        self.unbound.pop(key, None)
+        self.withdraw(uid)
+        del self._attempts[uid]
+
+    def _remove(self, key: str, pod: PodRecord, now: float) -> None:
+        # A deletion carries the pod's last state, which may differ from the last one we were told.
+        if (before := self.unbound.get(key)) and before.nominated_node:
+            self._rooms[before.nominated_node].nominated.pop(before.uid, None)
+        self._settle(key, pod.uid)
+        if not pod.node:
+            return
+        room = self._rooms[pod.node]
+        room.bound.pop(pod.uid, None)
+        if not pod.preempted_by:
+            return
+        heirs = [h.pod for h in room.nominated.values() if h.pod.scheduler == pod.preempted_by]
+        for heir in heirs:  # A victim can take longer than RECENT_SECONDS to stop.
+            room.nominated[heir.uid] = Holding(heir, now)
+        if not heirs:
+            room.freed[pod.uid] = Holding(pod._replace(scheduler=pod.preempted_by), now)
+
+    def _are_rivals(self, one: PodRecord, other: PodRecord) -> bool:
+        return (one.scheduler == self._companion) != (other.scheduler == self._companion)
+
+    def _promised_to_rivals(self, room: _Room, pod: PodRecord, now: float) -> list[Holding]:
+        """A scheduler keeps room for its own nominated pods only, and only from their inferiors."""
+        own = room.nominated.get(pod.uid)
+        rank = (pod.priority, -own.since if own else -float("inf"))  # Of equals, the first wins.
+        nominated = [
+            holding
+            for uid, holding in room.nominated.items()
+            if now - holding.since < RECENT_SECONDS
+            and uid not in room.admitted
+            and (holding.pod.priority, -holding.since) > rank
+        ]
+        freed = [holding for holding in room.freed.values() if now - holding.since < FREED_SECONDS]
+        return [holding for holding in nominated + freed if self._are_rivals(holding.pod, pod)]
+
+    def _shortage_among(
+        self, holdings: list[Holding], pod: PodRecord, allocatable: Allocatable, now: float
+    ) -> Shortage | None:
+        shortage = None
+        for what, takers in _lacking(pod.claim, holdings, allocatable).items():
+            for taker in takers:
+                if now - taker.since < RECENT_SECONDS and self._are_rivals(taker.pod, pod):
+                    return Shortage(what, taker.pod.scheduler)
+            shortage = Shortage(what, None)
+        return shortage
+
+
+def _hold(holdings: dict[str, Holding], pod: PodRecord, since: float) -> None:
+    """A later change to the pod does not make its holding any newer."""
+    known = holdings.get(pod.uid)
+    holdings[pod.uid] = Holding(pod, known.since if known else since)
+
+
+def _lacking(
+    claim: Claim, holdings: list[Holding], allocatable: Allocatable
+) -> dict[str, list[Holding]]:
+    """Each thing that the claim would not get, and those who have it."""
+    lacking = {}
+    for name, amount in claim.amounts.items():
+        if name not in allocatable:  # The kubelet ignores a resource that its node does not list.
+            continue
+        takers = [holding for holding in holdings if name in holding.pod.claim.amounts]
+        if amount + sum(taker.pod.claim.amounts[name] for taker in takers) > allocatable[name]:
+            lacking[name] = takers
+    for port in claim.ports:
+        if takers := [h for h in holdings if any(map(port.conflicts_with, h.pod.claim.ports))]:
+            lacking[f"host port {port.number}"] = takers
+    return lacking
