@@ -86,7 +86,6 @@ class Install:
             self.controller.process.wait_until(
                 lambda: self.controller.metric("jobpack_guard_serving")
             )
-            wait_for(lambda: self.webhook.metric("jobpack_scheduler_alive"), "a Lease renewal")
             self.wait_until_packing()
         return self
 

@@ -5,12 +5,29 @@ from pathlib import Path
 import click
 
 from webhook.cli import serving
+from webhook.kube.times import parse_duration
 from webhook.names import COMPANION, CONTROLLER
+
+
+def _interval(text: str) -> float:
+    if (seconds := parse_duration(text)) < 0.1:
+        raise ValueError(f"{text!r} is not a time of 100ms or more")
+    return seconds
 
 
 @click.command()
 @serving.serving_options
 @click.option("--scheduler-name", default=COMPANION, help="The companion's name, and its Lease's.")
+@click.option(
+    "--learn-sizes/--no-learn-sizes", default=True, help="Remember what each job's runs used."
+)
+@click.option(
+    "--sample-every",
+    type=_interval,
+    default="15s",
+    metavar="TIME",
+    help="How often to read what running jobs use.",
+)
 def controller(
     listen: serving.Address | None,
     metrics_listen: serving.Address | None,
@@ -20,18 +37,23 @@ def controller(
     kubeconfig: str | None,
     namespace: str,
     scheduler_name: str,
+    learn_sizes: bool,
+    sample_every: float,
 ) -> None:
     """Run the controller.
 
     It keeps the companion and other schedulers from giving away the same room, and tells the
-    webhook whether jobs may go to the companion. It needs --in-cluster or --kubeconfig.
+    webhook whether jobs may go to the companion. It also logs the history of jobs and nodes, and
+    learns jobs' sizes. It needs --in-cluster or --kubeconfig.
     """
     if in_cluster == (kubeconfig is not None):
         raise click.UsageError("give one of --in-cluster and --kubeconfig")
     service = serving.new_service(tls_cert, tls_key)
 
     from webhook.controller.context import Context
+    from webhook.controller.history.recorder import record_history
     from webhook.controller.leadership import Leadership
+    from webhook.controller.sizes import learning
     from webhook.controller.wiring import assemble
 
     api = serving.connect(kubeconfig)
@@ -39,4 +61,6 @@ def controller(
     serving.keep_certificates(service, api, namespace, CONTROLLER, registrations={})
     context, leadership = Context(api, namespace, scheduler_name), Leadership(api, namespace)
     context.is_active = leadership.is_active
+    sampler = learning.learn_sizes(context, sample_every) if learn_sizes else None
+    record_history(context, sampler.used_by if sampler else None)
     serving.run(service, assemble(service, context, leadership), listen, metrics_listen)
