@@ -8,28 +8,27 @@ main := {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "respon
 response := {
 	"uid": input.request.uid,
 	"allowed": true,
+	"warnings": warnings,
 	"patchType": "JSONPatch",
-	"patch": base64.encode(json.marshal(array.concat(scheduler, array.concat(spread, annotations)))),
+	"patch": base64.encode(json.marshal(array.concat(scheduler, annotations))),
 } if {
 	pod.metadata.labels["job.runner.gitlab.com/pod"]
 } else := {"uid": input.request.uid, "allowed": true}
 
+sized if {
+	some container in pod.spec.containers
+	container.name == "build"
+	container.resources.requests
+}
+
 scheduler := [{"op": "add", "path": "/spec/schedulerName", "value": "jobpack-scheduler"}] if {
 	pod.spec.schedulerName == "default-scheduler"
+	sized
 } else := []
 
-spread := [] if {
-	some container in pod.spec.containers
-	container.resources.requests
-} else := [
-	{"op": "add", "path": "/metadata/labels/jobpack.io~1spread-nodes", "value": "true"},
-	{"op": "add", "path": "/spec/topologySpreadConstraints", "value": [{
-		"maxSkew": 1,
-		"topologyKey": "kubernetes.io/hostname",
-		"whenUnsatisfiable": "ScheduleAnyway",
-		"labelSelector": {"matchLabels": {"jobpack.io/spread-nodes": "true"}},
-	}]},
-]
+warnings := [] if {
+	sized
+} else := ["not packed: its container build has no requests"]
 
 annotations := [
 	{"op": "add", "path": "/metadata/annotations/cluster-autoscaler.kubernetes.io~1safe-to-evict", "value": "false"},

@@ -14,21 +14,14 @@ spec:
       jsonPatch:
         expression: >
           [
-            JSONPatch{op: "add", path: "/spec/schedulerName", value: "jobpack-scheduler"},
             JSONPatch{op: "add", path: "/metadata/annotations/cluster-autoscaler.kubernetes.io~1safe-to-evict", value: "false"},
             JSONPatch{op: "add", path: "/metadata/annotations/karpenter.sh~1do-not-disrupt", value: "true"},
             JSONPatch{op: "add", path: "/metadata/annotations/karpenter.sh~1do-not-evict", value: "true"},
             JSONPatch{op: "add", path: "/metadata/annotations/jobpack.io~1rules", value: "ci-jobs"},
             JSONPatch{op: "add", path: "/metadata/annotations/jobpack.io~1placement-hash", value: "173b2c060aa4f26e"}
-          ] + (object.spec.containers.exists(c, has(c.resources.requests)) ? [] : [
-            JSONPatch{op: "add", path: "/metadata/labels/jobpack.io~1spread-nodes", value: "true"},
-            JSONPatch{op: "add", path: "/spec/topologySpreadConstraints", value: [{
-              "maxSkew": dyn(1),
-              "topologyKey": dyn("kubernetes.io/hostname"),
-              "whenUnsatisfiable": dyn("ScheduleAnyway"),
-              "labelSelector": dyn({"matchLabels": {"jobpack.io/spread-nodes": "true"}})
-            }]}
-          ])
+          ] + (object.spec.containers.exists(c, c.name == "build" && has(c.resources.requests)) ? [
+            JSONPatch{op: "add", path: "/spec/schedulerName", value: "jobpack-scheduler"}
+          ] : [])
 ---
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding

@@ -1,29 +1,163 @@
 """The webhook's speed and memory, beside OPA making the same patch: `make bench`."""
 
+import argparse
 import json
 import os
-import re
-import socket
-import ssl
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from http.client import HTTPConnection
 from statistics import median
 
-from hack.bench import rivals
+from hack.bench import crowding, rivals, rule_sets
 from hack.bench.load import SERVER_CORE, Load
 from hack.control_plane import ControlPlane
-from hack.install import Install, Replica
+from hack.install import Install
 from hack.process import wait_for
 from hack.samples import sample_review
-from webhook.cluster import paths
+from hack.sizes import fill_store
 from webhook.kube import Json
-from webhook.names import ENABLED_LABEL, NAME
+from webhook.names import ENABLED_LABEL, LEARNT_ANNOTATION
 from webhook.rules.builtin import SHIPPED_RULES
+from webhook.rules.workloads import job_name
 
-REVIEWS = ("gitlab-job-v18", "gitlab-job-large")
-ROUNDS, SECONDS = 7, 3
+ORDINARY, LARGE = "gitlab-job-v18", "gitlab-job-large"
+PARTS = ("memory", "speed", "rules", "latency", "crowding")
+# Each size is an option: its default, and its value under --tiny.
+SIZES = {
+    "rounds": (7, 1),
+    "seconds": (3, 1),
+    "namespaces": (1000, 5),
+    "learnt_jobs": (10_000, 10),
+    "reviews": (200_000, 1),  # Sent while memory is watched.
+    "creations": (500, 5),
+    "idle_connections": (4100, 10),
+    "stalled_bodies": (64, 1),
+    "edit_bytes": (1_000_000, 1000),
+}
+
+
+class Bench:
+    """jobpack as the chart runs it, with a full store of learnt sizes, and its two rivals."""
+
+    def __init__(self, plane: ControlPlane, sizes: argparse.Namespace) -> None:
+        self.plane, self.sizes = plane, sizes
+        for namespace in ("none", "gitlab-runner", *(f"team-{n}" for n in range(sizes.namespaces))):
+            plane.api.add_namespace(namespace, {"team": namespace, "cost-centre": "engineering"})
+        plane.api.add_namespace("ours", {ENABLED_LABEL: "true"})
+        self.install = Install(plane).up()
+        self.install.webhook.process.kill()
+        pod = sample_review(ORDINARY)["request"]["object"]
+        our_jobs = tuple(job_name(pod, namespace) or "" for namespace in ("gitlab-runner", "ours"))
+        fill_store(plane.api, sizes.learnt_jobs, our_jobs)
+
+        with on_the_server_core():
+            started = time.perf_counter()
+            self.replica = self.install.start_webhook()
+        wait_for(self.replica.is_ready, "the webhook")
+        print(f"Ready {time.perf_counter() - started:.2f} s after starting")
+        with on_the_server_core():
+            self.opa = "https://{}:{}/?timeout=2s".format(*rivals.start_opa(plane))
+        self.ours = "https://{}:{}/mutate?timeout=2s".format(*self.replica.address)
+        rivals.add_policy(plane)
+        wait_for(self._all_make_the_same_pods, "jobpack, OPA and the policy to make the same pods")
+        self.loads = {name: Load(name, plane.directory) for name in (ORDINARY, LARGE)}
+
+    def memory(self) -> None:
+        readings, sent = [f"{self._mib():.1f} at rest"], 0
+        for part in (0.5, 1):
+            while sent < part * self.sizes.reviews:
+                sent += self.loads[ORDINARY].run(self.ours, self.sizes.seconds).reviews
+            readings.append(f"{self._mib():.1f} after {sent:,} pods")
+        held = f"{self.sizes.namespaces:,} namespaces and {self.sizes.learnt_jobs:,} learnt jobs"
+        print(f"MiB (PSS) with {held}: {', '.join(readings)}")
+
+    def speed(self) -> None:
+        for name in self.loads:
+            ours, opa = (partial(self._rate, name, url) for url in (self.ours, self.opa))
+            self._compare(f"{name}, jobpack against OPA", ours, opa)
+
+    def rules(self) -> None:
+        def rate_with(rules: str) -> float:
+            self.install.set_rules(rules)
+            return self._rate(ORDINARY, self.ours)
+
+        self.install.set_rules(rule_sets.learning_rules())
+        if LEARNT_ANNOTATION not in self._admit(ORDINARY, "ours")["metadata"]["annotations"]:
+            raise RuntimeError("the job was not given its learnt size")
+        shipped = partial(rate_with, SHIPPED_RULES)
+        many = partial(rate_with, rule_sets.many_rules())
+        self._compare("200 rules against the shipped rules", many, shipped)
+        learning = partial(rate_with, rule_sets.learning_rules())
+        self._compare("learnRequests against the shipped rules", learning, shipped)
+
+    def latency(self) -> None:
+        headers = {"Content-Type": "application/json"}
+        for name in self.loads:
+            times: dict[str, list[float]] = {"none": [], "ours": [], "opa": [], "policy": []}
+            bodies = {namespace: json.dumps(pod_of(name, namespace)) for namespace in times}
+            for _ in range(self.sizes.creations):
+                for namespace, body in bodies.items():
+                    path, started = f"/api/v1/namespaces/{namespace}/pods", time.perf_counter()
+                    self.plane.api.request("POST", path, data=body, headers=headers)
+                    times[namespace].append((time.perf_counter() - started) * 1000)
+            base = median(times.pop("none"))
+            added = ", ".join(f"{who} {median(each) - base:+.2f}" for who, each in times.items())
+            print(f"{name}, median ms to create a pod: {base:.2f} with no webhook, {added}")
+
+    def crowding(self) -> None:
+        address, sizes = self.replica.address, self.sizes
+        with crowding.idle_connections(address, sizes.idle_connections):
+            self._report_losses(f"{sizes.idle_connections:,} idle connections")
+        with crowding.stalled_bodies(address, sizes.stalled_bodies):
+            self._report_losses(f"{sizes.stalled_bodies} stalled bodies of 8 MiB")
+        edit = json.dumps(crowding.rules_edit(sizes.edit_bytes))
+        with ThreadPoolExecutor(4) as pool:
+            checks = [pool.submit(self._validate, edit) for _ in range(4)]
+            self._report_losses(f"4 checks of {sizes.edit_bytes:,} bytes of rules")
+            for check in checks:
+                check.result()
+
+    def _validate(self, review: str) -> None:
+        connection = HTTPConnection(*self.replica.address)
+        with crowding.connect(self.replica.address) as connection.sock:
+            connection.request("POST", "/validate", review)
+            if not json.load(connection.getresponse())["response"]["allowed"]:
+                raise RuntimeError("the edit was refused")
+
+    def _report_losses(self, during: str) -> None:
+        result = self.loads[ORDINARY].run(self.ours, self.sizes.seconds)
+        lost = f"{result.lost} of {result.reviews:,} reviews lost"
+        print(f"With {during}: {lost}, {self._mib():.1f} MiB")
+
+    def _compare(self, title: str, first: Callable[[], float], second: Callable[[], float]) -> None:
+        rounds = [(first(), second()) for _ in range(self.sizes.rounds)]
+        ratios = [one / other for one, other in rounds]
+        one, other = map(median, zip(*rounds, strict=True))
+        times = f"{median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"{title}: {one:,.0f} against {other:,.0f} a second, {times}")
+
+    def _rate(self, name: str, url: str) -> float:
+        result = self.loads[name].run(url, self.sizes.seconds)
+        if result.lost:
+            raise RuntimeError(f"{url} lost {result.lost} reviews")
+        return result.per_second
+
+    def _mib(self) -> float:
+        return crowding.pss_mib(self.replica.process.popen.pid)
+
+    def _admit(self, name: str, namespace: str) -> Json:
+        return self.plane.api.create_pod(namespace, pod_of(name, namespace), dry_run=True)
+
+    def _all_make_the_same_pods(self) -> bool:
+        for name in (ORDINARY, LARGE):
+            pods = [self._admit(name, namespace) for namespace in ("ours", "opa", "policy")]
+            made = [(pod["metadata"]["annotations"], pod["spec"]) for pod in pods]
+            if made.count(made[0]) != len(made):
+                return False
+        return True
 
 
 @contextmanager
@@ -41,131 +175,19 @@ def pod_of(name: str, namespace: str) -> Json:
     return pod | {"metadata": {"generateName": "job-", "namespace": namespace, **metadata}}
 
 
-def check_same_patch(plane: ControlPlane) -> None:
-    def results(name: str) -> set[str]:
-        pods = (plane.api.create_pod(n, pod_of(name, n), True) for n in ("ours", "opa", "policy"))
-        kept = ([p["metadata"]["labels"], p["metadata"]["annotations"], p["spec"]] for p in pods)
-        return {json.dumps(each, sort_keys=True) for each in kept}
-
-    wait_for(lambda: all(len(results(name)) == 1 for name in REVIEWS), "all to make the same pod")
-
-
-def rate(load: Load, url: str) -> float:
-    result = load.run(url, SECONDS)
-    if result.lost:
-        raise RuntimeError(f"{url} lost {result.lost} reviews")
-    return result.per_second
-
-
-def report_ratio(title: str, rounds: list[tuple[float, float]]) -> None:
-    ratios = [first / second for first, second in rounds]
-    first, second = map(median, zip(*rounds, strict=True))
-    times = f"{median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f})"
-    print(f"{title}: {first:,.0f} against {second:,.0f} a second, {times}")
-
-
-def create_latency(plane: ControlPlane, name: str) -> None:
-    times: dict[str, list[float]] = {"none": [], "ours": [], "opa": [], "policy": []}
-    bodies = {namespace: json.dumps(pod_of(name, namespace)) for namespace in times}
-    headers = {"Content-Type": "application/json"}
-    for _ in range(500):
-        for namespace, body in bodies.items():
-            started = time.perf_counter()
-            plane.api.request(
-                "POST", f"/api/v1/namespaces/{namespace}/pods", data=body, headers=headers
-            )
-            times[namespace].append((time.perf_counter() - started) * 1000)
-    base = median(times.pop("none"))
-    added = ", ".join(f"{who} {median(each) - base:+.2f}" for who, each in times.items())
-    print(f"{name}, median ms to create a pod: {base:.2f} with no webhook, {added}")
-
-
-def many_rules() -> str:
-    """200 rules, all for this very workload, so that none is ruled out cheaply. Two match."""
-    criteria: list[Json] = []
-    for n in range(50):
-        criteria += [
-            {"namespaces": [f"team-{n}", f"team-{n}-*"]},
-            {"podSelector": {"matchLabels": {"project.runner.gitlab.com/id": str(n)}}},
-            {"annotations": {"job.runner.gitlab.com/ref": f"release-{n}/*"}},
-            {"namespaceSelector": {"matchLabels": {"team": str(n)}}},
-        ]
-    criteria[70], criteria[170] = {}, {"namespaces": ["gitlab-*"]}
-    presets = {70: ["binpack"], 170: ["no-evict"]}
-    rules = [
-        {
-            "name": f"rule-{n}",
-            "match": {"workloads": ["gitlab-runner"], **match},
-            "presets": presets.get(n, ["binpack", "spot-gke"]),
-        }
-        for n, match in enumerate(criteria)
-    ]
-    return json.dumps({"apiVersion": "jobpack.io/v1alpha1", "kind": "Rules", "rules": rules})
-
-
-def pss_mib(replica: Replica) -> float:
-    pid = replica.process.popen.pid
-    pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    rollups = "".join(Path(f"/proc/{each}/smaps_rollup").read_text() for each in pids)
-    return sum(map(int, re.findall(r"^Pss: +(\d+)", rollups, re.MULTILINE))) / 1024
-
-
-def memory(replica: Replica, load: Load, url: str) -> None:
-    readings, pods = [f"{pss_mib(replica):.1f} at rest"], 0
-    for target in range(50_000, 200_001, 50_000):
-        while pods < target:
-            pods += load.run(url, SECONDS).reviews
-        readings.append(f"{pss_mib(replica):.1f} after {pods:,} pods")
-    print(f"MiB (PSS) with 1,000 namespaces: {', '.join(readings)}")
-
-
-def idle_connections(replica: Replica, load: Load, url: str) -> None:
-    context = ssl._create_unverified_context()
-    with ExitStack() as idle:
-        for _ in range(500):
-            idle.enter_context(context.wrap_socket(socket.create_connection(replica.address)))
-        result = load.run(url, 10)
-        print(
-            f"With 500 idle TLS connections: {result.lost} of {result.reviews:,} reviews lost, "
-            f"{pss_mib(replica):.1f} MiB"
-        )
-
-
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", action="append", choices=PARTS, help="all by default")
+    parser.add_argument("--tiny", action="store_true", help="only to see that it runs")
+    for name, (default, _) in SIZES.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=default)
+    if parser.parse_args().tiny:
+        parser.set_defaults(**{name: tiny for name, (_, tiny) in SIZES.items()})
+    arguments = parser.parse_args()
     with ControlPlane(flags=rivals.POLICY_FLAGS) as plane:
-        for namespace in ("none", "gitlab-runner", *(f"team-{n}" for n in range(1000))):
-            plane.api.add_namespace(namespace, {"team": namespace, "cost-centre": "engineering"})
-        plane.api.add_namespace("ours", {ENABLED_LABEL: "true"})
-        install = Install(plane)
-        install.helm("install")
-        install.start_scheduler().wait_until(lambda: plane.api.get(paths.leases(NAME))["items"])
-        with on_the_server_core():
-            started = time.perf_counter()
-            replica = install.start_webhook()
-        wait_for(replica.is_ready, "the webhook")
-        print(f"Ready {time.perf_counter() - started:.2f} s after starting")
-        with on_the_server_core():
-            opa = "https://{}:{}/?timeout=2s".format(*rivals.start_opa(plane))
-        ours = "https://{}:{}/mutate?timeout=2s".format(*replica.address)
-        rivals.add_policy(plane)
-        check_same_patch(plane)
-
-        loads = {name: Load(name, plane.directory) for name in REVIEWS}
-        ordinary = loads[REVIEWS[0]]
-        memory(replica, ordinary, ours)
-        for name, load in loads.items():
-            rounds = [(rate(load, ours), rate(load, opa)) for _ in range(ROUNDS)]
-            report_ratio(f"{name}, jobpack against OPA", rounds)
-
-        def rate_with(rules: str) -> float:
-            install.set_rules(rules)
-            return rate(ordinary, ours)
-
-        rounds = [(rate_with(many_rules()), rate_with(SHIPPED_RULES)) for _ in range(ROUNDS)]
-        report_ratio("200 rules against the shipped rules", rounds)
-        idle_connections(replica, ordinary, ours)
-        for name in REVIEWS:
-            create_latency(plane, name)
+        bench = Bench(plane, arguments)
+        for part in arguments.part or PARTS:
+            getattr(bench, part)()
 
 
 if __name__ == "__main__":
