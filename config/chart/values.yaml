@@ -118,9 +118,12 @@ networkPolicy:
   # Egress rules. Empty allows DNS, and the API server's usual ports: 443, 6443 and 8443.
   egress: []
 
-# These need the Prometheus Operator. Metrics are served either way.
+# Metrics are served either way. See docs/monitoring.md.
 monitoring:
+  # These two need the Prometheus Operator.
   podMonitor: false
   alerts: false
-  # For both objects, where Prometheus selects by label.
+  # A Grafana dashboard, in a ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For all of these objects, where Prometheus or Grafana selects by label.
   labels: {}

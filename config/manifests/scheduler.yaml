@@ -186,12 +186,11 @@ spec:
       containers:
         - name: kube-scheduler
           image: "registry.k8s.io/kube-scheduler:v1.34.3"
-          command:
-            - /usr/local/bin/kube-scheduler
-            # Its metrics then need no token, like those of the other two components.
-            - --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics
+          command: [/usr/local/bin/kube-scheduler]
           args:
             - --config=/etc/jobpack/scheduler/config.yaml
+            # Its metrics then need no token, like those of the other two components.
+            - --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics
           ports:
             - {name: https, containerPort: 10259}
           # /readyz came with 1.31. It fails until the scheduler has read the cluster.

@@ -20,12 +20,11 @@ data:
       containers:
         - name: kube-scheduler
           image: {{ include "jobpack.inRegistry" (dict "root" . "image" $image) | quote }}
-          command:
-            - /usr/local/bin/kube-scheduler
-            # Its metrics then need no token, like those of the other two components.
-            - --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics
+          command: [/usr/local/bin/kube-scheduler]
           args:
             - --config=/etc/jobpack/scheduler/config.yaml
+            # Its metrics then need no token, like those of the other two components.
+            - --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics
             {{- range $settings.extraArgs }}
             - {{ quote . }}
             {{- end }}
