@@ -1,19 +1,20 @@
-"""Each finding is provoked on a real control plane, and put right again afterwards."""
+"""Each fault in jobpack's own parts is provoked on a real control plane, and then put right."""
 
 import json
+import signal
 import sys
-import time
 from base64 import b64decode, b64encode
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from hack.install import RULES
+from hack.metrics_server import MetricsServer
 from hack.process import wait_for
+from tests.cli.changes import account, created, removed, replaced, rules_in_force, running
 from tests.samples import job, jobpack, rules_text
-from webhook.cluster import examination, paths
-from webhook.rules.builtin import SHIPPED_RULES
+from webhook.cluster import paths
+from webhook.history import sizing_store
 from webhook.tls import authorities
 from webhook.tls.issue import new_ca, new_leaf
 
@@ -23,63 +24,6 @@ IMAGE = "/spec/template/spec/containers/0/image"
 OPT_IN = "/metadata/labels/jobpack.io~1enabled"
 HOST = "jobpack.jobpack.svc"
 ENABLED = {"jobpack.io/enabled": "true"}
-
-
-def doctor(plane, kubeconfig=None):
-    result = jobpack("doctor", "--kubeconfig", kubeconfig or plane.kubeconfig, "-o", "json")
-    return result.exit_code, json.loads(result.stdout)["findings"]
-
-
-@pytest.fixture
-def findings(install, monkeypatch):
-    """One check's findings as text, without the wait for a Lease renewal."""
-    monkeypatch.setattr(examination, "LEASE_WAIT_SECONDS", 0)
-
-    def of(check, level="problem", kubeconfig=None):
-        found = [f for f in doctor(install.plane, kubeconfig)[1] if f["check"] == check]
-        assert all(f["level"] == level and f["fix"] for f in found)
-        return "\n".join(" ".join([f["message"], *f["subjects"], f["fix"]]) for f in found)
-
-    return of
-
-
-@contextmanager
-def replaced(api, path, pointer, value):
-    old = api.get(path)
-    for step in pointer.split("/")[1:]:
-        old = old[int(step) if step.isdigit() else step.replace("~1", "/")]
-    api.patch(path, [{"op": "add", "path": pointer, "value": value}])
-    yield
-    api.patch(path, [{"op": "add", "path": pointer, "value": old}])
-
-
-@contextmanager
-def removed(api, path):
-    item = api.get(path)
-    api.delete(path)
-    yield item
-    del item["metadata"]["resourceVersion"]
-    api.create(path.rpartition("/")[0], item)
-
-
-@contextmanager
-def running(api, namespace, pod):
-    name = api.create_pod(namespace, pod)["metadata"]["name"]
-    yield name
-    api.delete(f"{paths.pods(namespace)}/{name}")
-
-
-def account(plane, name, *rules):
-    plane.api.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": name}})
-    rbac = "/apis/rbac.authorization.k8s.io/v1"
-    plane.api.create(f"{rbac}/clusterroles", {"metadata": {"name": name}, "rules": list(rules)})
-    binding = {
-        "metadata": {"name": name},
-        "roleRef": {"kind": "ClusterRole", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "default"}],
-    }
-    plane.api.create(f"{rbac}/clusterrolebindings", binding)
-    return plane.kubeconfig_for("default", name)
 
 
 @pytest.fixture(scope="module")
@@ -92,53 +36,79 @@ def guarded(install):
     api.patch(f"{quotas}/none/status", {"status": hard | {"used": {"pods": "0"}}})
 
 
-@pytest.fixture(scope="module")
-def stray(install):
-    """Pods that wait for a scheduler, and when they began to."""
-    api = install.api
-    api.add_namespace("stray", ENABLED)
-    gated = job(schedulerName="typo", schedulingGates=[{"name": "example.com/gate"}])
-    api.create_pod("stray", gated)
-    api.create_pod("stray", job(nodeSelector={"no": "such-node"}))
-    name = api.create_pod("stray", job(schedulerName="typo"))["metadata"]["name"]
-    return name, time.monotonic()
+@pytest.fixture(scope="module", autouse=True)
+def metrics_api(plane):
+    with MetricsServer(plane) as server:
+        yield server
 
 
-def test_a_healthy_install_reports_nothing(install, guarded):
-    install.api.add_node("node")
+def test_a_healthy_install_reports_nothing(install, doctor, guarded):
     with running(install.api, "jobpack-probe", job()):
-        assert doctor(install.plane) == (0, [])
+        assert doctor() == (0, [])
 
 
-def test_a_new_pod_is_given_time_to_be_scheduled(findings, stray):
-    assert not findings("unscheduled")
+def test_a_missing_metrics_api_gets_advice(findings, metrics_api):
+    with metrics_api.absent():
+        assert "Install metrics-server" in wait_for(lambda: findings("sizes", "advice"), "advice")
 
 
-def test_advice_names_its_subjects_and_exits_0(install):
-    api = install.api
-    api.add_namespace("forgotten")
-    api.add_namespace("declined", {"jobpack.io/enabled": "false"})
-    labels = {"pool": "gpu", "kubernetes.io/hostname": "node"}
-    gpu = {"name": "gpu", "match": {"namespaces": ["ml"]}, "set": {"nodeSelector": labels}}
-    install.set_rules(rules_text(gpu))  # No rule matches the probe either.
-    weightless = job(containers=[{"name": "build", "image": "alpine"}])
-    with running(api, "forgotten", weightless) as name, running(api, "declined", weightless):
-        status, found = doctor(install.plane)
-    install.set_rules(SHIPPED_RULES)
-    assert status == 0
-    assert {(f["check"], f["level"], *f["subjects"]) for f in found} == {
-        ("opt-in", "advice", "forgotten (job pods: 1)"),
-        ("pools", "advice", "gpu requires pool=gpu"),
-        ("requests", "advice", f"forgotten/{name}"),
-    }
+@pytest.mark.parametrize(("version", "words"), [("1", "is damaged"), ("99", "a newer release")])
+def test_a_store_of_sizes_that_cannot_be_read_gets_advice(install, findings, version, words):
+    metadata = {"name": sizing_store.sizes_name(3), "labels": {sizing_store.LABEL: "learnt"}}
+    part = {"metadata": metadata, "data": {"version": version, "sizes": "junk"}}
+    with created(install.api, paths.config_maps("jobpack"), part) as name:
+        found = findings("sizes", "advice")
+    assert words in found
+    assert f"delete configmap {name}" in found
 
 
-@pytest.mark.parametrize("reason", ["OutOfcpu", "OutOfmemory"])
-def test_a_pod_that_a_kubelet_had_no_room_for_is_a_problem(install, findings, reason):
-    with running(install.api, "jobpack-probe", job(nodeName="node")) as name:
-        status = {"status": {"phase": "Failed", "reason": reason}}
-        install.api.patch(f"{paths.pods('jobpack-probe')}/{name}/status", status)
-        assert f"jobpack-probe/{name} ({reason} on node)" in findings("out-of-room")
+def test_the_rules_own_warnings_are_shown(install, findings):
+    spread = {"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    with rules_in_force(install, rules_text({"set": {"topologySpreadConstraints": [spread]}})):
+        assert "rules.yaml:1: rules[0].set.topologySpread" in findings("rules", "advice")
+
+
+def test_a_class_that_preempts_or_is_missing_gets_advice(install, findings, reader):
+    def priority(name, value, **fields):
+        item = {"metadata": {"name": name}, "value": value, **fields}
+        return created(install.api, paths.PRIORITY_CLASSES, item)
+
+    named = (
+        {"name": n, "set": {"priorityClassName": n}} for n in ("high", "polite", "low", "typo")
+    )
+    rules = rules_text(*named, {"name": "dind", "set": {"runtimeClassName": "sysbox"}})
+    with (
+        priority("high", 100),
+        priority("polite", 100, preemptionPolicy="Never"),
+        priority("low", -5),
+        rules_in_force(install, rules),
+    ):
+        no_priority, no_runtime, preempts = findings("classes", "advice").splitlines()
+        assert "may not list" in findings("classes", "unchecked", reader)
+    assert "without it. typo sets typo Create" in no_priority
+    assert "without it. dind sets sysbox Create" in no_runtime
+    assert "protect them. high sets high (priority 100) Give" in preempts
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "Pod"])
+@pytest.mark.parametrize(
+    ("arguments", "is_problem"),
+    [
+        (["--allowed-scheduler-names=default-scheduler"], True),
+        (["--allowed-scheduler-names", "default-scheduler,jobpack-scheduler"], False),
+        (["--v=4"], False),
+    ],
+)
+def test_an_autoscaler_must_see_the_companions_pods(install, findings, kind, arguments, is_problem):
+    container = {"name": "c", "image": "k8s/cluster-autoscaler:v1.35.0", "command": arguments}
+    metadata = {"name": "scaler", "labels": {"app": "scaler"}}
+    item = {"metadata": metadata, "spec": {"containers": [container]}}
+    collection = paths.pods("jobpack-probe")
+    if kind == "Deployment":
+        spec = {"selector": {"matchLabels": metadata["labels"]}, "template": item}
+        item, collection = {"metadata": metadata, "spec": spec}, paths.deployments("kube-system")
+    with created(install.api, collection, item):
+        assert ("Add jobpack-scheduler to its" in findings("autoscaler")) == is_problem
 
 
 @pytest.mark.parametrize(("step", "fine"), [(1, False), (-1, True), (-2, False)])
@@ -173,15 +143,6 @@ def test_a_scheduler_image_without_a_version_gets_advice(install, findings):
         assert "names no version" in findings("version-skew", "advice")
 
 
-@pytest.fixture(scope="module")
-def reader(plane):
-    """May read all that doctor needs, but no Secret, and may create nothing."""
-    resources = ["pods", "nodes", "namespaces", "configmaps", "deployments", "leases"]
-    resources += ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"]
-    rule = {"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list"]}
-    return account(plane, "reader", rule)
-
-
 def test_a_reader_is_told_that_the_webhook_was_not_tried(findings, reader):
     assert 'cannot create resource "pods"' in findings("webhook", "unchecked", reader)
 
@@ -199,6 +160,7 @@ def webhook_down(install):
     yield
     install.webhook = install.start_webhook()
     install.wait_until_called()
+    install.wait_until_packing()
 
 
 @pytest.mark.usefixtures("webhook_down")
@@ -245,108 +207,36 @@ class TestWithTheWebhookDown:
             stale.wait_until(lambda: "not by the rules that are in" in findings("webhook"), 30)
         stale.kill()
 
-    def test_a_replica_that_cannot_see_the_lease_is_found(self, install):
+    def test_a_replica_that_cannot_see_the_lease_is_found(self, install, doctor):
         role = "/apis/rbac.authorization.k8s.io/v1/namespaces/jobpack/roles/jobpack"
         rules = [r for r in install.api.get(role)["rules"] if "leases" not in r["resources"]]
         with replaced(install.api, role, "/rules", rules):
             replica = install.start_webhook()
             install.wait_until_called()
-            _, found = doctor(install.plane)
+            _, found = doctor()
             replica.process.kill()
-        assert "does not see the scheduler's Lease" in json.dumps(found)
+        assert "reports scheduler-down though the Leases" in json.dumps(found)
 
     def test_bad_rules_are_quoted_and_a_replica_without_any_is_found(self, install, findings):
         with replaced(install.api, RULES, "/data/rules.yaml", rules_text({"presets": ["binpak"]})):
             assert "did you mean binpack?" in findings("rules")
             replica = install.start_webhook()
-            wait_for(lambda: "there are no valid rules" in findings("webhook"), "an answer")
+            wait_for(lambda: "it has no valid rules" in findings("webhook"), "an answer")
             replica.process.kill()
 
 
-def test_a_dead_scheduler_is_a_problem(install):
-    install.scheduler.kill()
-    status, found = doctor(install.plane)
-    assert status == 1
-    assert [f["level"] for f in found if f["check"] == "scheduler"] == ["problem"]
+def test_it_says_why_jobs_fall_back(install, doctor):
+    def scheduler_finding():
+        status, found = doctor()
+        return [(status, f["level"], *f["subjects"]) for f in found if f["check"] == "scheduler"]
 
-
-@pytest.fixture(scope="module")
-def customised(install):
-    """An upgrade to the operator's own certificate, namespace prefixes and no companion."""
-    api, now = install.api, datetime.now(UTC)
-    ca = new_ca(now, timedelta(days=90))
-    leaf = new_leaf(ca, [HOST], now)
-    data = {"tls.crt": leaf.certificate.decode(), "tls.key": leaf.key.decode()}
-    api.create(paths.secrets("jobpack"), {"metadata": {"name": "own"}, "stringData": data})
-    install.webhook.process.kill()
-    values = {
-        "tls": {"secretName": "own", "caBundle": ca.certificate.decode()},
-        "namespacePrefixes": ["ci-job-"],
-        "scheduler": {"enabled": False},
-    }
-    settings = (f"--set-json={key}={json.dumps(value)}" for key, value in values.items())
-    install.helm("upgrade", "--force-conflicts", *settings)  # The webhook wrote the caBundle.
-    api.delete(f"{paths.secrets('jobpack')}/jobpack-ca")
-    api.add_namespace("ci-job-1")
-    install.webhook = install.start_webhook()
-    install.wait_until_called()
-
-
-def test_a_customised_install_hears_only_that_rules_ask_for_no_companion(
-    findings, customised, plane
-):
-    with running(plane.api, "ci-job-1", job()):
-        result = json.loads(
-            jobpack("doctor", "--kubeconfig", plane.kubeconfig, "-o", "json").stdout
-        )
-    others = [f for f in result["findings"] if f["check"] != "unscheduled"]
-    assert [(f["check"], f["level"]) for f in others] == [("scheduler", "advice")]
-    assert "namespace ci-job-1" in json.dumps(result["passed"])
-
-
-def serving(install, certificate):
-    secret = f"{paths.secrets('jobpack')}/own"
-    return replaced(install.api, secret, "/data/tls.crt", b64encode(certificate).decode())
-
-
-def test_the_operators_certificate_must_name_the_service_and_be_from_the_bundles_ca(
-    install, findings, customised
-):
-    now = datetime.now(UTC)
-    with serving(install, new_leaf(new_ca(now, timedelta(days=90)), ["other"], now).certificate):
-        found = findings("certificate")
-    assert f"does not name {HOST}" in found
-    assert "from no CA in the caBundle" in found
-
-
-def test_the_operators_certificate_is_reported_two_weeks_ahead(install, findings, customised):
-    now = datetime.now(UTC)
-    brief = new_ca(now, timedelta(days=13))
-    bundle = b64encode(brief.certificate + new_ca(now, timedelta(days=90)).certificate).decode()
-    pointer = "/webhooks/0/clientConfig/caBundle"
-    with (
-        serving(install, new_leaf(brief, [HOST], now).certificate),
-        replaced(install.api, MUTATING, pointer, bundle),
-        replaced(install.api, MUTATING, pointer.replace("0", "1"), bundle),
-        replaced(install.api, f"{paths.VALIDATING}/jobpack", pointer, bundle),
-    ):
-        assert "The certificate in the Secret own expires" in findings("certificate")
-        injected = {"cert-manager.io/inject-ca-from": "jobpack/own"}
-        with replaced(install.api, MUTATING, "/metadata/annotations", injected):
-            assert not findings("certificate"), "cert-manager's may well be short-lived"
-
-
-def test_the_operators_secret_must_be_there_and_be_readable(install, findings, customised, reader):
-    assert "may not read the Secret own" in findings("certificate", "unchecked", reader)
-    with removed(install.api, f"{paths.secrets('jobpack')}/own"):
-        assert "The Secret own is missing" in findings("certificate")
-
-
-def test_only_pods_that_no_scheduler_has_looked_at_are_a_problem(install, findings, stray):
-    name, since = stray
-    time.sleep(max(0, since + 31 - time.monotonic()))
-    found = findings("unscheduled")
-    assert "the scheduler typo" in found
-    assert (found.count("stray/"), found.count(f"stray/{name}")) == (1, 1)
-    text = jobpack("doctor", "--kubeconfig", install.plane.kubeconfig)
-    assert (text.exit_code, f"stray/{name}\n" in text.stdout) == (1, True)
+    try:
+        with install.guard_unregistered():
+            assert wait_for(scheduler_finding, "a finding") == [(1, "problem", "guard-down")]
+        install.scheduler.signal(signal.SIGSTOP)
+        assert scheduler_finding() == [(1, "problem", "scheduler-down")]
+    finally:
+        install.scheduler.kill()
+        install.api.delete(f"{paths.leases('jobpack')}/jobpack-scheduler")
+        install.scheduler = install.start_scheduler()
+        install.wait_until_packing()

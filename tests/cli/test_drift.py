@@ -3,11 +3,18 @@
 import json
 import time
 
+import jsonpatch
 import pytest
 
 from hack.process import wait_for
+from hack.samples import DATA
+from tests.cli.changes import removed
 from tests.samples import job, jobpack, rules_text
 from webhook.cluster import paths
+from webhook.placement.decide import decide
+from webhook.placement.facts import Facts
+from webhook.rules.builtin import SHIPPED_RULES
+from webhook.rules.load import load_rules
 
 POOL = {"presets": ["binpack"], "set": {"nodeSelector": {"pool": "ci"}}}
 JOBS = {"name": "jobs", "match": {"workloads": ["gitlab-runner"]}, **POOL}
@@ -16,6 +23,7 @@ GOLD = {
     "match": {"namespaceSelector": {"matchLabels": {"tier": "gold"}}},
     "presets": ["no-evict"],
 }
+UNSIZED = [{"name": "build", "image": "alpine"}]
 RULES = rules_text(JOBS, GOLD)
 TOLERANT = rules_text(JOBS | {"presets": ["binpack", "spot-aks"]}, GOLD)
 
@@ -125,11 +133,46 @@ def test_an_outage_leaves_a_missed_pod_and_a_fallback_but_a_restart_nothing(scen
     install = scene.install
     install.scheduler.kill()
     install.webhook.process.kill()
-    missed = scene.add(job())
-    install.webhook = install.start_webhook()  # It sees no renewal, so falls back at once.
-    install.wait_until_called()
-    fell_back = scene.add(job())
-    assert {drift[:2] for drift in scene.drift()} == {(missed, "missed"), (fell_back, "fallback")}
+    try:
+        missed = scene.add(job())
+        install.webhook = install.start_webhook()  # It sees no renewal, so falls back at once.
+        install.wait_until_called()
+        fell_back = scene.add(job())
+        scene.add(job(containers=UNSIZED))
+        found = {drift[:2] for drift in scene.drift()}
+        assert found == {(missed, "missed"), (fell_back, "fallback")}
+        with removed(scene.api, f"{paths.deployments('jobpack')}/jobpack-scheduler"):
+            assert [drift[1] for drift in scene.drift()] == ["missed"], "off is no fallback"
+    finally:
+        scene.api.delete(f"{paths.leases('jobpack')}/jobpack-scheduler")
+        install.scheduler = install.start_scheduler()
+        install.wait_until_packing()
 
-    scene.api.delete(f"{paths.deployments('jobpack')}/jobpack-scheduler")
-    assert [drift[1] for drift in scene.drift()] == ["missed"], "switched off is no fallback"
+
+def test_a_new_learnt_size_is_not_drift(scene):
+    """The first job ran before there was a size, and each of the others got another."""
+    learning = {"set": POOL["set"] | {"learnRequests": {"max": {"cpu": "4", "memory": "8Gi"}}}}
+    scene.api.delete(scene.path(scene.pod))
+    text = rules_text(JOBS | learning)
+    scene.install.set_rules(text)
+    named = {"job.runner.gitlab.com/name": "unit", "project.runner.gitlab.com/id": "1"}
+    pod = job({"project.runner.gitlab.com/id": "1"}, named, containers=UNSIZED)
+    scene.add(pod)
+    kinds = [scene.api.get("/api/v1/nodes/node")]
+    for cpu in ("1", "2"):
+        facts = Facts(learnt_size=lambda _, cpu=cpu: {"build": {"cpu": cpu}}, node_kinds=kinds)
+        patch = decide(pod, load_rules(text), scene.namespace, facts).patch
+        stored = scene.api.get(scene.path(scene.add(jsonpatch.apply_patch(pod, patch))))
+        assert stored["spec"]["containers"][0]["resources"]["requests"]["cpu"] == cpu
+    assert scene.drift() == []
+
+
+def test_a_job_that_0_1_0_spread_has_not_drifted_until_the_rules_change(scene):
+    scene.api.delete(scene.path(scene.pod))
+    scene.install.set_rules(SHIPPED_RULES)
+    old = json.loads((DATA / "placed-by-0.1.0.json").read_text())
+    old["metadata"]["labels"]["jobpack.io/skip"] = "true"  # So that it is stored as it was.
+    scene.api.patch(scene.path(scene.add(old)), {"metadata": {"labels": {"jobpack.io/skip": None}}})
+    assert scene.drift() == []
+    scene.install.set_rules(RULES)
+    assert [drift[:2] for drift in scene.drift()] == [("old", "changed")]

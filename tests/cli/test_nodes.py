@@ -5,10 +5,12 @@ import re
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from hack.process import wait_for
+from tests.cli.changes import account, running
 from tests.samples import job, jobpack
 from webhook.cluster import paths, snapshot
 from webhook.cluster.api import Api
@@ -127,6 +129,8 @@ def test_nodes_are_selected_sorted_and_labelled(cluster):
         return [row["name"] for row in report(cluster, *arguments)["nodes"]]
 
     assert names("-l", "pool in (ci)", "--sort", "cpu", "--reverse") == ["mixed", "light"]
+    by_type = report(cluster, "--pool-label", TYPE)["pools"]
+    assert [(pool["name"], pool["nodes"]) for pool in by_type] == [("big", 2), ("odd", 1)]
     assert names("--sort", "pool") == ["light", "mixed", "idle"]
     assert re.search(r"(?m)^idle .* web +odd$", nodes(cluster, "-L", f"pool,{TYPE}").stdout)
     assert nodes(cluster, "-l", "pool=none").stdout == "No nodes found.\n"
@@ -169,9 +173,33 @@ def test_lists_are_paged_and_hold_no_environment(cluster):
     secret = [{"name": "c", "image": "i", "env": [{"name": "TOKEN", "value": "hunter2"}]}]
     applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(secret)}
     pod = job(annotations=applied, containers=secret)
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: cluster.api.create_pod("ci", pod), range(501)))
-    api = Api.from_kubeconfig(str(cluster.kubeconfig))
-    assert len(snapshot.pods(api)) == 509
-    assert report(cluster)["totals"]["pendingPods"] == 501
-    assert "hunter2" not in repr(snapshot.pods(api))
+    cluster.api.add_namespace("many")
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda _: cluster.api.create_pod("many", pod), range(501)))
+        assert report(cluster)["totals"]["pendingPods"] == 501
+        assert "hunter2" not in repr(snapshot.pods(Api.from_kubeconfig(str(cluster.kubeconfig))))
+    finally:
+        cluster.api.delete(paths.pods("many"))
+
+
+def test_volume_limits_come_from_the_nodes_drivers_if_they_may_be_read(cluster):
+    api, storage = cluster.api, "/apis/storage.k8s.io/v1"
+    driver = {"name": "disk.example.com", "nodeID": "n", "allocatable": {"count": 7}}
+    resources = ["pods", "nodes", "poddisruptionbudgets"]
+    limited = account(
+        cluster, "limited", {"apiGroups": ["*"], "resources": resources, "verbs": ["list"]}
+    )
+    with ExitStack() as stack:
+        for name in ("v1", "v2", "v3"):
+            api.add_node(name, labels={"pool": "volumes"})
+            stack.callback(api.delete, f"{paths.NODES}/{name}")
+            api.create(
+                f"{storage}/csinodes", {"metadata": {"name": name}, "spec": {"drivers": [driver]}}
+            )
+            for number in range(5):
+                claim = {"name": "home", "persistentVolumeClaim": {"claimName": f"{name}-{number}"}}
+                stack.enter_context(running(api, "ci", job(nodeName=name, volumes=[claim])))
+        assert report(cluster, "-l", "pool=volumes")["totals"]["nodesIfPacked"] == 3
+        text = jobpack("nodes", "--kubeconfig", limited, "-l", "pool=volumes").stdout
+    assert "No packed count, because of 15 pods with volumes (you may not list" in text
