@@ -8,7 +8,7 @@ from typing import TypeVar
 from webhook.cluster import paths
 from webhook.cluster.api import Api
 from webhook.cluster.informer import Informer
-from webhook.cluster.lease import Heartbeat
+from webhook.cluster.lease import CompanionWatch
 from webhook.cluster.retry import keep_trying
 from webhook.cluster.rules_keeper import RulesKeeper
 from webhook.cluster.sizes import follow_sizes
@@ -26,6 +26,7 @@ _OLDEST_MINOR_VERSION = 24
 
 
 def cluster_state(service: Service, api: Api, namespace: str, companion: Companion) -> State:
+    """A fault in `companion` is permanent. With none, its health is read from the cluster."""
     facts = _ClusterFacts(service, api, namespace, companion)
     state = State(facts.current, facts.scheduler_alive)
     keeper = RulesKeeper(api, namespace, state.rules.offer)
@@ -48,19 +49,17 @@ class _ClusterFacts:
         self._sizes, sizes = follow_sizes(api, namespace)
         service.watch("sizes", sizes, optional=True)
 
-        self._heartbeat = Heartbeat()
+        self._health = CompanionWatch(api, namespace, companion.name)
         if not companion.fault:
-            service.watch("lease", self._heartbeat.follow(api, namespace, companion.name))
+            for name, informer in self._health.informers.items():
+                service.watch(name, informer, optional=True)  # Without it, jobs only fall back.
 
         self._minor_version = _OLDEST_MINOR_VERSION
         service.loops.append(lambda: keep_trying(self._read_version, "reading the version"))
 
     def current(self) -> Facts:
-        companion = self._companion
-        if not companion.fault and not self._heartbeat.alive():
-            companion = Companion(companion.name, "scheduler-down")
         return Facts(
-            companion=companion,
+            companion=self._companion if self._companion.fault else self._health.companion(),
             namespace_labels=self._labels.store,
             minor_version=self._minor_version,
             priority_classes=_known_to_exist(self._priority_classes),
@@ -70,7 +69,7 @@ class _ClusterFacts:
         )
 
     def scheduler_alive(self) -> bool:
-        return self._heartbeat.alive()
+        return self._health.scheduler.alive()
 
     def _read_version(self) -> None:
         version, _ = self._api.version_and_time()

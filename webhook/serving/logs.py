@@ -6,6 +6,7 @@ import os
 import select
 import traceback
 from collections import deque
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
@@ -20,10 +21,7 @@ DROPPED = Counter(
 
 _BACKLOG_BYTES = 2**20  # About 4,000 decisions.
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
-# It escapes all but printable ASCII, so no name can send control codes to a terminal.
-_ENCODER = json.JSONEncoder(
-    separators=(",", ":"), default=lambda value: msgspec.to_builtins(value, enc_hook=str)
-)
+_ENCODER = msgspec.json.Encoder(enc_hook=str)
 
 
 class _Output:
@@ -71,7 +69,17 @@ _output = _Output(2)
 def write(level: str, message: str, **fields: object) -> None:
     """For a record on every request, where `logging` would cost three times as much."""
     record = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
-    _output.add(_ENCODER.encode(record).encode() + b"\n")
+    _output.add(_as_ascii_json(record) + b"\n")
+
+
+def _as_ascii_json(record: dict[str, object]) -> bytes:
+    """All but printable ASCII is escaped, so that no name can send control codes to a terminal."""
+    with suppress(UnicodeError):  # From a file name that is not UTF-8.
+        line = _ENCODER.encode(record)
+        if line.isascii() and b"\x7f" not in line:
+            return line
+    # msgspec is ten times as fast, but escapes only what JSON requires.
+    return json.dumps(msgspec.to_builtins(record, enc_hook=str), separators=(",", ":")).encode()
 
 
 def flush() -> None:
