@@ -31,7 +31,7 @@ class Stage:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda name: self.api.add_node(name, **nodes[name]), nodes))
         # Nodes and pods each reach the scheduler in order, so a job on one last node proves it.
-        last = f"last-{next(self._numbers)}"
+        last = f"last-{self.namespace}-{next(self._numbers)}"
         self.api.add_node(
             last, labels={"last": last}, taints=[{"key": "last", "effect": "NoSchedule"}]
         )

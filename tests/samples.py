@@ -2,14 +2,20 @@
 
 import json
 
+import jsonschema
+import yaml
 from click.testing import CliRunner
 
+from hack import ROOT
 from hack.samples import DATA
 from webhook.cli.main import main
 from webhook.rules.load import load_rules
 
 POD_NAMES = sorted(path.stem for path in (DATA / "pods").glob("*.json"))
 HEADER = "apiVersion: jobpack.io/v1alpha1\nkind: Rules\n"
+SCHEMA = jsonschema.Draft202012Validator(
+    json.loads((ROOT / "config/rules.schema.json").read_text())
+)
 EVERY_POD = {"namespaces": ["*"]}
 
 
@@ -35,7 +41,16 @@ def rules_text(*rules, **top_level):
 
 
 def rules_of(*rules, **top_level):
-    return load_rules(rules_text(*rules, **top_level))
+    """Whatever a test loads is also held against the schema that editors use."""
+    text = rules_text(*rules, **top_level)
+    loaded = load_rules(text)
+    SCHEMA.validate(json.loads(text))
+    return loaded
+
+
+def case(name):
+    """A manifest from tests/data/cases."""
+    return yaml.safe_load((DATA / "cases" / f"{name}.yaml").read_text())
 
 
 def jobpack(*arguments, stdin=None):

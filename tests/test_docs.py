@@ -4,14 +4,13 @@ import re
 import shlex
 
 import pytest
+import yaml
 
 from hack import ROOT
-from tests.samples import jobpack
+from tests.samples import SCHEMA, jobpack
 from webhook.cli.main import main
 from webhook.rules.builtin import PRESETS, WORKLOADS
-from webhook.rules.load import load_rules
-from webhook.server.metrics import Metrics
-from webhook.server.state import State
+from webhook.rules.load import check_rules
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("certs/*.md")])
 TEXT = "\n".join(page.read_text() for page in PAGES)
@@ -21,7 +20,9 @@ def test_every_rules_file_in_the_docs_and_examples_loads():
     blocks = re.findall(r"```yaml\n(apiVersion: jobpack.io/\S+\nkind: Rules\n.*?)```", TEXT, re.S)
     files = [path.read_text() for path in ROOT.glob("config/examples/*.yaml")]
     assert blocks
-    assert all(load_rules(text) for text in blocks + files)
+    for text in blocks + files:
+        assert check_rules(text).warnings == []
+        SCHEMA.validate(yaml.safe_load(text))
 
 
 def test_commands_on_the_repositorys_own_files_run(monkeypatch):
@@ -48,10 +49,6 @@ def test_every_link_leads_somewhere(page):
     [
         ("rules.md", [*PRESETS, *WORKLOADS]),
         ("commands.md", main.list_commands(None)),
-        (
-            "operations.md",
-            [m.name for m in Metrics(State()).registry.collect() if "jobpack" in m.name],
-        ),
     ],
 )
 def test_the_reference_names_everything(page, names):

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../rules.schema.json
 # Jobs that request a GPU go to the GPU pool, and no other job takes up room there.
 apiVersion: jobpack.io/v1alpha1
 kind: Rules

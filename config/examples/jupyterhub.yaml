@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../rules.schema.json
 # Three hubs, and three ways to use JupyterHub's user nodes: those labelled
 # hub.jupyter.org/node-purpose=user and tainted hub.jupyter.org/dedicated=user:NoSchedule.
 apiVersion: jobpack.io/v1alpha1

@@ -44,3 +44,11 @@ def test_an_edit_that_cannot_be_checked_goes_through_with_a_warning():
     response = respond({"metadata": None})
     assert response["allowed"]
     assert "could not be checked" in response["warnings"][0]
+
+
+def test_a_doubtful_edit_goes_through_with_its_warnings():
+    doubtful = rules_text({"presets": ["binpack"], "override": ["requests"]})
+    response = respond(config_map({"rules.yaml": doubtful}))
+    assert response["allowed"]
+    (warning,) = response["warnings"]
+    assert warning.startswith("jobpack: rules.yaml:1: rules[0].override[0]: this rule sets no")

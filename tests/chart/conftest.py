@@ -3,8 +3,10 @@ import threading
 
 import pytest
 
+from tests.chart.twins import Twins
 from tests.samples import job
 from webhook.names import ENABLED_LABEL, RULES_ANNOTATION
+from webhook.rules.builtin import SHIPPED_RULES
 
 
 @pytest.fixture(scope="module")
@@ -45,3 +47,17 @@ def steady_load(rules_on_a_job):
                 thread.join()
 
     return load
+
+
+@pytest.fixture(scope="module")
+def shared_twins(install):
+    install.plane.start_scheduler()
+    return Twins(install)
+
+
+@pytest.fixture
+def twins(install, shared_twins):
+    """Under the shipped rules, with no nodes."""
+    install.set_rules(SHIPPED_RULES)
+    yield shared_twins
+    shared_twins.clear()

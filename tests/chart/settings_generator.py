@@ -1,5 +1,7 @@
-"""Random `set` fields, about half of them wrong in some way that Kubernetes cares about."""
+"""Random rules, about half of them wrong in some way that Kubernetes cares about, and pods."""
 
+from tests.placement.placing import container, is_in, requiring
+from tests.samples import job
 from webhook.kube.node_affinity import PREFERRED, REQUIRED
 
 KEYS = (
@@ -12,10 +14,58 @@ QUANTITIES = (
     ["1", "500m", "2Gi", "2e6", "0.1", "1n", "+1", "1."],
     ["-1", "0", "2GB", "1K", "9E99"],
 )
+CLASSES = (["present", "present", "deleted", "missing"], ["Present", "a b", ""])
 ANNOTATION_KEYS = (
     ["note", "Example.com/Note", "controller.kubernetes.io/pod-deletion-cost"],
     [*KEYS[1], "kubernetes.io/config.mirror", "container.apparmor.security.beta.kubernetes.io/x"],
 )
+
+
+# Each is met by every pod of `random_pod`.
+MATCHES = [
+    {},
+    {"images": ["alpine", "b*"]},
+    {"labels": {"kind": "{job,other}"}},
+    {"nodeSelector": {"kubernetes.io/os": ["linux"]}},
+    {"ownerKinds": "Job"},
+    {"serviceAccounts": ["def*"]},
+]
+
+
+def random_rule(chance):
+    override = chance.sample(["requests", "annotations", "schedulerName"], chance.randrange(3))
+    return {"match": chance.choice(MATCHES), "set": random_settings(chance), "override": override}
+
+
+def random_pod(chance):
+    """Valid as it is, with much for a rule to collide with."""
+    size = {"cpu": "200m", "memory": "200Mi", "ephemeral-storage": "200Mi"}
+    small = {"cpu": "10m", "memory": "10Mi", "ephemeral-storage": "0"}
+    options = [
+        container(""),
+        container("", size),
+        container("", size, **small),
+        container("", **small),
+    ]
+    containers = [
+        chance.choice(options) | {"name": n, "image": "alpine"} for n in ("build", "helper")
+    ]
+    selector = {"kubernetes.io/os": "linux", **chance.choice([{}, {"tier": "b"}])}
+    pod = job(
+        {"kind": "job", "app": "a", "tier": "b"}, containers=containers, nodeSelector=selector
+    )
+    pod["metadata"]["ownerReferences"] = [
+        {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "1"}
+    ]
+    pod["spec"] |= chance.choice(
+        [
+            {},
+            {"resources": {"requests": {"cpu": "450m", "memory": "450Mi"}}},
+            {"resources": {"limits": {"cpu": "450m", "memory": "450Mi"}}},
+            {"affinity": requiring([is_in("app", "a", "7")], [is_in("zone", "b")])},
+        ]
+    )
+    return pod
 
 
 def random_settings(chance):
@@ -97,6 +147,11 @@ def random_settings(chance):
         name = pick(["cpu", "memory", "ephemeral-storage"], ["nvidia.com/gpu", "hugepages-2Mi"])
         return {name: pick(*QUANTITIES)}
 
+    def pool():
+        match = pick(["require", "prefer", "avoid", "forbid", "ignore"])
+        listed = chance.choice([labels(), {key(): some(value)}])
+        return {"labels": listed, "match": match, **fields({}, weight=number)}
+
     def affinity(kind, when, make):
         return lambda: {"affinity": {kind: {when: make()}}}
 
@@ -107,7 +162,16 @@ def random_settings(chance):
         lambda: {"nodeSelector": labels()},
         lambda: {"labels": labels()},
         lambda: {"annotations": {pick(*ANNOTATION_KEYS): pick(["5", "-5", "a\nb"], ["+5", "05"])}},
-        lambda: {"nodePool": {"labels": labels(), "match": pick(["require", "prefer", "ignore"])}},
+        lambda: {"nodePool": pool()},
+        lambda: {"priorityClassName": pick(*CLASSES)},
+        lambda: {"runtimeClassName": pick(*CLASSES)},
+        lambda: {
+            "containers": some(
+                lambda: {"name": pick(["*", "helper"], [""]), "defaultRequests": requests()}
+            )
+        },
+        lambda: {"learnRequests": fields({"max": requests}, min=requests)},
+        lambda: {"minimumToPack": requests()},
         lambda: {"topologySpreadConstraints": some(spread)},
         lambda: {"defaultRequests": requests()},
         affinity("nodeAffinity", REQUIRED, lambda: {"nodeSelectorTerms": some(node_term)}),

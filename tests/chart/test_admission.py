@@ -8,17 +8,37 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pydantic.alias_generators import to_camel
 
 from hack.install import Install
+from hack.process import wait_for
 from hack.samples import DATA, sample_pod
-from tests.chart.settings_generator import random_settings
-from tests.samples import POD_NAMES, job, rules_text
+from tests.chart.settings_generator import random_pod, random_rule
+from tests.placement.placing import is_in, requiring
+from tests.samples import POD_NAMES, SCHEMA, job, rules_text
 from webhook.names import ENABLED_LABEL, RULES_ANNOTATION, SKIP_LABEL
 from webhook.rules.builtin import PRESETS, SHIPPED_RULES, WORKLOADS
 from webhook.rules.load import load_rules
+from webhook.rules.settings_schema import Settings
 from webhook.yamlfile.document import BadFile
 
 OPTED_IN = {ENABLED_LABEL: "true"}
+CLASSES = [
+    (
+        "priorityClassName",
+        "/apis/scheduling.k8s.io/v1/priorityclasses",
+        {"value": 5, "preemptionPolicy": "Never"},
+    ),
+    (
+        "runtimeClassName",
+        "/apis/node.k8s.io/v1/runtimeclasses",
+        {
+            "handler": "h",
+            "overhead": {"podFixed": {"cpu": "100m"}},
+            "scheduling": {"nodeSelector": {"tier": "a"}},
+        },
+    ),
+]
 WORKLOAD_OF = {
     "gitlab-runner": "gitlab-job-v13 gitlab-job-v16 gitlab-job-v18 gitlab-job-v19-concrete "
     "gitlab-job-large gitlab-pause",
@@ -26,7 +46,8 @@ WORKLOAD_OF = {
     "jupyterhub": "jupyterhub-singleuser jupyterhub-singleuser-required-affinity "
     "jupyterhub-singleuser-z2jh-scheduler jupyterhub-placeholder",
     "jupyterhub-core": "jupyterhub-hub",
-    "github-actions": "arc-runner arc-legacy-runner arc-hook-workflow-affinity",
+    "github-actions": "arc-runner arc-runner-kubernetes-mode "
+    "arc-legacy-runner arc-hook-workflow-affinity",
     "jenkins": "jenkins-agent",
     "tekton": "tekton-taskrun tekton-affinity-assistant",
     "argo-workflows": "argo-workflow",
@@ -37,7 +58,12 @@ WORKLOAD_OF = {
     "spark": "spark-driver spark-executor",
     "airflow": "airflow-executor airflow-kpo",
     "dask": "dask-worker",
-    "job": "batch-job buildkite-job",
+    "ray": "ray-worker",
+    "prefect": "prefect-flow-run",
+    "dagster": "dagster-run",
+    "kubeflow-notebooks": "kubeflow-notebook",
+    "binderhub": "binderhub-build",
+    "job": "batch-job buildkite-job prefect-flow-run dagster-run",
 }
 
 
@@ -61,7 +87,7 @@ def rules_on(pod):
 
 def test_the_shipped_rules_change_only_gitlab_and_jupyterhub_jobs_and_placeholders(install):
     install.set_rules(SHIPPED_RULES)
-    changed = set()
+    changed, packed = set(), set()
     for name in POD_NAMES:
         pod, opted_out = sample_pod(name), sample_pod(name)
         opted_out["metadata"]["labels"][SKIP_LABEL] = "true"
@@ -69,10 +95,15 @@ def test_the_shipped_rules_change_only_gitlab_and_jupyterhub_jobs_and_placeholde
         del untouched["metadata"]["labels"][SKIP_LABEL]
         if placement(after) != placement(untouched):
             changed.add(name)
-            own = pod["spec"].get("schedulerName", "default-scheduler")
-            assert after["spec"]["schedulerName"] == own.replace("default-", "jobpack-")
-    assert len(POD_NAMES) == 32
+        if after["spec"]["schedulerName"] != untouched["spec"]["schedulerName"]:
+            packed.add(name)
     assert changed == set(f"{WORKLOAD_OF['gitlab-runner']} {WORKLOAD_OF['jupyterhub']}".split())
+    # Not GitLab's stock jobs, which have no requests, nor pods that name the hub's scheduler.
+    assert packed == {
+        "gitlab-job-large",
+        "gitlab-pause",
+        "jupyterhub-singleuser",
+    }
 
 
 def placement(pod):
@@ -92,20 +123,23 @@ def test_each_workload_picks_out_its_pods_and_no_look_alike(install):
     assert found == {workload: set(names.split()) for workload, names in WORKLOAD_OF.items()}
 
 
-def admit_under_each(install, candidates, pods):
+def admit_under_each(install, candidates, make_pods):
     """Sends the pods under each candidate rule that `check` accepts, and returns those."""
     accepted = {}
     for number, candidate in enumerate(candidates):
-        rule = {"name": f"r{number}", "match": {"annotations": {"case": str(number)}}, **candidate}
+        match = candidate.get("match", {}) | {"annotations": {"case": str(number)}}
+        rule = {**candidate, "name": f"r{number}", "match": match}
         try:
             load_rules(rules_text(rule))
         except BadFile:
             continue
+        SCHEMA.validate(json.loads(rules_text(rule)))
         accepted[number] = rule
     install.set_rules(rules_text(*accepted.values()))
-    for (number, rule), pod in itertools.product(accepted.items(), pods):
-        pod["metadata"].setdefault("annotations", {})["case"] = str(number)
-        assert rules_on(admit(install, pod, "jupyterhub")) == rule["name"], json.dumps(rule)
+    for number, rule in accepted.items():
+        for pod in make_pods():
+            pod["metadata"].setdefault("annotations", {})["case"] = str(number)
+            assert rules_on(admit(install, pod, "jupyterhub")) == rule["name"], json.dumps(rule)
     return list(accepted.values())
 
 
@@ -113,18 +147,42 @@ def test_every_preset_alone_and_in_each_pair_yields_a_pod_that_is_accepted(insta
     pairs = list(itertools.combinations_with_replacement(PRESETS, 2))
     candidates = [{"presets": list(dict.fromkeys(pair))} for pair in pairs]
     pods = [job(), sample_pod("jupyterhub-singleuser-required-affinity")]
-    accepted = [rule["presets"] for rule in admit_under_each(install, candidates, pods)]
+    accepted = [rule["presets"] for rule in admit_under_each(install, candidates, lambda: pods)]
     refused = [c["presets"] for c in candidates if c["presets"] not in accepted]
     assert refused == [["jupyterhub-user-require", "jupyterhub-core-require"]]
 
 
 def test_whatever_check_accepts_the_api_server_accepts(install):
+    for kind, collection, fields in CLASSES:
+        for name in ("present", "deleted"):
+            install.api.create(collection, {"metadata": {"name": name}, **fields})
+        install.api.delete(f"{collection}/deleted")
+        install.set_rules(rules_text({"set": {kind: "present"}}))
+        wait_for(lambda kind=kind: kind in admit(install, job(), "jupyterhub")["spec"], "the class")
+
     chance = random.Random(1)
-    candidates = [{"set": random_settings(chance)} for _ in range(1500)]
-    pod = job({"app": "a", "tier": "b"})
-    pod["spec"]["containers"][0]["resources"] = {}
-    accepted = admit_under_each(install, candidates, [pod])
+    candidates = [random_rule(chance) for _ in range(1500)]
+    accepted = admit_under_each(install, candidates, lambda: [random_pod(chance)])
     assert 400 < len(accepted) < 1100  # Plenty of both kinds were tried.
+    assert {key for rule in accepted for key in rule["set"]} == set(
+        map(to_camel, Settings.model_fields)
+    )
+
+
+def test_a_pods_own_required_terms_are_each_narrowed_in_place(install):
+    a, b, x, y = is_in("zone", "a"), is_in("zone", "b"), is_in("pool", "x"), is_in("pool", "y")
+    install.set_rules(rules_text({"set": {"affinity": requiring([x], [y])}}))
+    after = admit(install, job(affinity=requiring([a], [b])), "jupyterhub")
+    assert after["spec"]["affinity"] == requiring([a, x], [a, y], [b, x], [b, y])
+
+
+def test_kubectl_shows_the_warnings_of_doubtful_rules(install):
+    text = (DATA / "cases" / "spread-no-selector.yaml").read_text()
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "jobpack-rules"}}
+    manifest = json.dumps(config_map | {"data": {"rules.yaml": text}})
+    result = install.plane.run("kubectl", "apply", "-n", "jobpack", "-f", "-", stdin=manifest)
+    assert "Warning: jobpack: rules.yaml:10: " in result.stderr
+    install.wait_for_rules(text)
 
 
 def test_bursts_lose_no_pod(install):
@@ -175,7 +233,7 @@ def test_no_pods_environment_reaches_logs_or_metrics(install):
     admit(install, pod)
     record = install.webhook.log()[-1]
     assert (record["pod"], record["rules"]) == ("with-a-token", ["ci-jobs"])
-    assert install.webhook.metric("jobpack_decisions_total", rule="ci-jobs", outcome="placed")
+    assert install.webhook.metric("jobpack_decisions_total", rule="ci-jobs", outcome="packed")
     written = install.webhook.process.log.read_text() + install.webhook.metrics_text()
     assert "s3cret" not in written
     assert "CI_" not in written

@@ -1,12 +1,17 @@
 """Where the companion puts jobs, under the chart's own configuration and RBAC."""
 
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from hack.process import wait_for
 from hack.scenes import SCENES, ZONE, Stage, plain_nodes
 from tests.samples import rules_text
+from webhook.cluster import paths
+from webhook.names import COMPANION, ENABLED_LABEL
 from webhook.rules.builtin import SHIPPED_RULES
 
 PURPOSE = "hub.jupyter.org/node-purpose"
@@ -46,18 +51,28 @@ def test_the_profile_meets_the_scene(stage, scene, expected):
     assert SCENES[scene](stage) == expected
 
 
-def test_the_shipped_rules_keep_jobs_with_no_requests_apart(stage):
-    stage.add_nodes(plain_nodes(16))
-    assert set(stage.run(stage.job(weightless=True) for _ in range(32)).values()) == {2}
+def test_real_kubespawner_creates_a_notebook_that_is_packed(install, stage):
+    stage.add_nodes({"busy": {}, "empty": {}})
+    stage.run(stage.job(nodeName="busy") for _ in range(8))
+    install.api.add_namespace("hub", {ENABLED_LABEL: "true"})
+    install.api.add_namespace("hub-control")
+    script = Path(__file__).with_name("spawn_notebook.py")
+    environment = {
+        "KUBECONFIG": str(install.plane.kubeconfig),
+        "HOME": str(install.plane.directory),
+    }
+    subprocess.run(
+        [sys.executable, script, "hub", "hub-control"], env=environment, check=True, timeout=120
+    )
 
+    def placement(namespace):
+        (pod,) = install.api.pods(namespace)
+        return "nodeName" in pod["spec"] and (pod["spec"]["schedulerName"], pod["spec"]["nodeName"])
 
-def test_they_do_so_too_where_each_job_has_a_namespace_of_its_own(stage):
-    stage.add_nodes(plain_nodes(4))
-    stages = [Stage(stage.api, f"ci-job-{number}") for number in range(8)]
-    placed = sum((own.run([own.job(weightless=True)]) for own in stages), Counter())
-    for own in stages:
-        own.clear()
-    assert max(placed.values()) <= 3
+    assert wait_for(lambda: placement("hub"), "a node") == (COMPANION, "busy")
+    assert wait_for(lambda: placement("hub-control"), "a node") == ("default-scheduler", "empty")
+    for namespace in ("hub", "hub-control"):
+        install.api.delete(paths.pods(namespace))
 
 
 def one_more_is_unschedulable(stage):

@@ -2,15 +2,15 @@
 
 import pytest
 
-from hack.samples import sample_pod
+from hack.samples import DATA, sample_pod
 from tests.placement.placing import BINPACK, CI, admit, codes, is_in, place, requiring
 from tests.samples import job
-from webhook.kube.node_affinity import PREFERRED
+from webhook.kube.node_affinity import PREFERRED, REQUIRED
 from webhook.kube.tolerations import API_SERVER_DEFAULTS
 from webhook.names import COMPANION, HASH_ANNOTATION, RULES_ANNOTATION
 from webhook.placement.facts import Companion
 from webhook.rules.builtin import PRESETS
-from webhook.rules.load import shipped_rules
+from webhook.rules.load import load_rules, shipped_rules
 
 ALIVE, DEAD = Companion(), Companion(fault="scheduler-down")
 
@@ -208,3 +208,69 @@ def test_the_hash_of_every_kind_of_setting_stays_as_pods_have_stored_it():
     presets = ["colocate", "spread-zones", "spot-gke", "jupyterhub-user-require"]
     _, decision = place(job(), EVERYTHING, {"presets": presets, "override": ["annotations"]})
     assert decision.placement_hash == "1b6db01aac80deae"
+
+
+def pool(match, weight=100, **labels):
+    return {"set": {"nodePool": {"labels": labels, "match": match, "weight": weight}}}
+
+
+def preferring(*weighted):
+    terms = [{"weight": w, "preference": {"matchExpressions": [e]}} for w, e in weighted]
+    return {"nodeAffinity": {PREFERRED: terms}}
+
+
+def test_a_node_is_outside_a_pool_if_it_lacks_any_one_of_its_labels():
+    outside = [
+        is_in("a", "1", "2") | {"operator": "NotIn"},
+        is_in("b", "3") | {"operator": "NotIn"},
+    ]
+    after, _ = place(job(), pool("forbid", a=["1", "2"], b="3"))
+    assert after == job(affinity=requiring(*([each] for each in outside)))
+    after, _ = place(job(), pool("avoid", 50, a=["1", "2"], b="3"))
+    assert after == job(affinity=preferring(*((50, each) for each in outside)))
+
+
+def test_a_later_preference_replaces_an_earlier_one_on_the_same_label_only():
+    rules = [pool("prefer", pool="ci"), pool("prefer", 10, disk="ssd"), pool("prefer", pool="ml")]
+    expected = preferring((10, is_in("disk", "ssd")), (100, is_in("pool", "ml")))
+    assert place(job(), *rules)[0] == job(affinity=expected)
+    tiers = preferring((100, is_in("pool", "a")), (50, is_in("pool", "b")))
+    assert place(job(), {"set": {"affinity": tiers}})[0] == job(affinity=tiers)
+
+
+BY_KEYS = {"topologyKey": "zone", "labelSelector": {}, "matchLabelKeys": ["pipeline"]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "since"),
+    [
+        ({"affinity": {"podAntiAffinity": {REQUIRED: [BY_KEYS]}}}, 31),
+        (
+            {
+                "topologySpreadConstraints": [
+                    BY_KEYS | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+                ]
+            },
+            27,
+        ),
+    ],
+)
+def test_a_term_that_an_older_cluster_would_widen_is_left_out(settings, since):
+    after, decision = place(job(), {"set": settings}, minor_version=since - 1)
+    assert (after, codes(decision)) == (job(), ["term-left-out"])
+    assert place(job(), {"set": settings}, minor_version=since)[0] == job(**settings)
+
+
+@pytest.mark.parametrize(
+    ("file", "sample", "stored"),
+    [
+        ("gitlab-dedicated-pool", "gitlab-job-v18", "a2dfaed03d4c828d"),
+        ("gitlab-dedicated-pool", "gitlab-pause", "bf2f5b8519367e16"),
+        ("gpu-jobs-apart", "gitlab-job-large", "cb8fcf397167e1a0"),
+        ("jupyterhub", "jupyterhub-singleuser", "41b12e4a923877c9"),
+        ("spot-nodes", "gitlab-job-large", "8030c5fb679b8528"),
+    ],
+)
+def test_the_first_releases_examples_load_and_give_the_hashes_that_it_did(file, sample, stored):
+    rules = load_rules((DATA / "rules-0.1.0" / f"{file}.yaml").read_bytes())
+    assert admit(sample_pod(sample), rules)[1].placement_hash == stored

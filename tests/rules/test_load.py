@@ -4,10 +4,11 @@ import textwrap
 import pytest
 import yaml
 
-from tests.samples import HEADER, rules_text
+from tests.samples import HEADER, SCHEMA, rules_text
 from webhook.rules.builtin import PRESETS
 from webhook.rules.load import load_rules
 from webhook.yamlfile.document import BadFile
+from webhook.yamlfile.manifests import read_documents
 
 CLEAN = (
     HEADER
@@ -67,6 +68,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(form):
     (rule,) = load_rules(SAVED_AS[form])
     assert rule.fragments == load_rules(CLEAN)[0].fragments
     assert rule.node_selector == {"version": "1.10", "spot": "true"}
+    if form != "a ConfigMap":
+        (document,) = read_documents(
+            SAVED_AS[form].encode() if isinstance(SAVED_AS[form], str) else SAVED_AS[form]
+        )
+        SCHEMA.validate(document)
 
 
 def test_all_problems_come_in_one_pass_with_lines_and_suggestions():
@@ -117,6 +123,17 @@ def test_lines_in_a_config_map_are_those_of_the_outer_file():
         ({"set": {"defaultRequests": {"memory": "2GB"}}}, "is not a quantity"),
         ({"set": {"annotations": {"jobpack.io/rules": "x"}}}, "jobpack's own"),
         ({"set": {"schedulerName": "Bad Name!"}}, "is not a scheduler name"),
+        ({"match": [], "presets": ["binpack"]}, "match: is empty"),
+        ({"match": [{"images": "a"}, {}], "presets": ["binpack"]}, "match[1]: is empty"),
+        (
+            {"match": {"labels": {"a": {"x": None}}}, "presets": ["binpack"]},
+            "labels.a: must be text; put",
+        ),
+        ({"set": {"priorityClassName": "CI"}}, "is not the name of a class"),
+        ({"set": {"containers": [{"name": "a"}]}}, "defaultRequests: is missing"),
+        ({"set": {"learnRequests": {"min": {"cpu": 2}, "max": {"cpu": 1}}}}, "above its max"),
+        ({"set": {"learnRequests": {}}}, "max: is missing"),
+        ({"set": {"minimumToPack": {"cpu": 0}}}, "must be above zero"),
         ({"set": {"labels": {"component": "user-placeholder"}}}, "marks a pod as no job"),
     ],
 )
@@ -131,6 +148,11 @@ def test_a_bad_rule_is_refused(rule, message):
         ({"podSelector": {"matchLabels": {"tier": "a"}}}, {"labels": {"tier": "b"}}),
         ({"annotations": {"team": "*"}}, {"annotations": {"team": "a"}}),
         ({"workloads": ["drone"]}, {"labels": {"io.drone": "true"}}),
+        ([{"images": "a"}, {"labels": {"tier": "a"}}], {"labels": {"tier": "b"}}),
+        (
+            {"nodeSelector": {"pool": "c*"}},
+            {"nodePool": {"labels": {"pool": "ci"}, "match": "require"}},
+        ),
     ],
 )
 def test_a_rule_that_matches_on_what_another_sets_is_refused(match, settings):

@@ -38,7 +38,8 @@ def with_learnt_size(
 
     `spec` has the rules' tolerations and node constraints already.
     """
-    learnt = _within_bounds(spec, size, learning)
+    least = {found.main_container(spec).get("name", ""): amounts_of({**learning.least})}
+    learnt = _within_bounds(spec, size, least, learning)
     if not learnt:
         return None
     sized = _apply(spec, found, learnt, learning, defaults)
@@ -50,7 +51,7 @@ def with_learnt_size(
         room = amounts_of(node.get("status", {}).get("allocatable", {}))
         if _fits(needed, room):
             return sized, list(learnt)
-        if smaller := _shrink(learnt, needed, room, learning):
+        if smaller := _shrink(learnt, needed, room, least):
             attempt = _apply(spec, found, smaller, learning, defaults)
             if _fits(effective_requests(attempt.spec), room):
                 shrunk.append((total(smaller.values()), attempt))
@@ -61,14 +62,14 @@ def with_learnt_size(
     return largest, list(learnt)
 
 
-def _within_bounds(spec: PodSpec, size: LearntSize, learning: Learning) -> Learnt:
-    least, most = amounts_of({**learning.least}), amounts_of({**learning.most})
+def _within_bounds(spec: PodSpec, size: LearntSize, least: Learnt, learning: Learning) -> Learnt:
+    most = amounts_of({**learning.most})
     learnt: Learnt = {}
     for _, container in running_containers(spec):
         name, limits = container.get("name", ""), limits_of(container)
         for resource, text in size.get(name, {}).items():
             if resource in _STEP and takes(container, resource, learning.override):
-                amount = max(parse_quantity(text), least.get(resource, Decimal(0)))
+                amount = max(parse_quantity(text), least.get(name, {}).get(resource, Decimal(0)))
                 amount = min(amount, most.get(resource, amount), limits.get(resource, amount))
                 if amount > 0:
                     learnt.setdefault(name, {})[resource] = amount
@@ -91,18 +92,17 @@ def _fits(needed: Amounts, room: Amounts) -> bool:
     return all(amount <= room.get(resource, 0) for resource, amount in needed.items())
 
 
-def _shrink(learnt: Learnt, needed: Amounts, room: Amounts, learning: Learning) -> Learnt | None:
+def _shrink(learnt: Learnt, needed: Amounts, room: Amounts, least: Learnt) -> Learnt | None:
     """Each container gives up the same share, down to the minimum. None if none can."""
-    sums, least = total(learnt.values()), amounts_of({**learning.least})
     smaller: Learnt = {name: dict(amounts) for name, amounts in learnt.items()}
-    for resource, whole in sums.items():
+    for resource, whole in total(learnt.values()).items():
         excess = needed.get(resource, Decimal(0)) - room.get(resource, 0)
         if excess <= 0:
             continue
-        for amounts in smaller.values():
+        for name, amounts in smaller.items():
             if resource not in amounts:
                 continue
             steps = math.floor(amounts[resource] * (whole - excess) / whole / _STEP[resource])
-            floor = min(amounts[resource], least.get(resource, _STEP[resource]))
+            floor = min(amounts[resource], least.get(name, {}).get(resource, _STEP[resource]))
             amounts[resource] = max(steps * _STEP[resource], floor)
     return smaller if smaller != learnt else None

@@ -112,7 +112,7 @@ class ContainerDefaults(Model):
 
 
 class Bounds(Model):
-    """The least and the most that each container is given."""
+    """The least that the main container is given, and the most that any container is."""
 
     min: CpuAndMemory = Field({})
     max: CpuAndMemory = Field(min_length=1)

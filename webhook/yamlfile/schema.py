@@ -123,7 +123,7 @@ class _OneOf:
         )
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
-        return {"enum": list(self.options)}
+        return {"type": "string", "enum": list(self.options)}
 
 
 def one_of(what: str, *options: str) -> _OneOf:

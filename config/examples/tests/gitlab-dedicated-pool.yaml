@@ -5,7 +5,7 @@ tests:
   - name: a job is packed onto the CI pool, and nowhere else
     pod: pods/gitlab-job.yaml
     expect:
-      rules: [ci-jobs]
+      rules: [ci-jobs, ci-pool]
       spec:
         schedulerName: jobpack-scheduler
         tolerations:
@@ -23,6 +23,18 @@ tests:
       metadata:
         annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
       warnings: []
+
+  - name: an arm64 job may use another pool
+    pod:
+      metadata:
+        labels: {job.runner.gitlab.com/pod: cross}
+      spec:
+        nodeSelector: {kubernetes.io/arch: arm64}
+        containers: [{name: build}]
+    expect:
+      rules: [ci-jobs]
+      runsOn:
+        - labels: {pool: arm, kubernetes.io/arch: arm64}
 
   - name: the runner itself is left alone
     pod:

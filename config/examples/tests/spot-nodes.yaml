@@ -11,9 +11,9 @@ tests:
           labels: {cloud.google.com/gke-spot: "true"}
           taints: [{key: cloud.google.com/gke-spot, value: "true", effect: NoSchedule}]
         - labels: {}
-      warnings: [requests no CPU or memory]
+      warnings: [does not request cpu]
 
-  - name: a build of main stays off tainted spot nodes
+  - name: a build of main stays off spot nodes, tainted or not
     pod:
       metadata:
         labels: {job.runner.gitlab.com/pod: release}
@@ -21,5 +21,9 @@ tests:
       spec:
         containers: [{name: build}]
     expect:
-      rules: [ci-jobs]
-      keptOff: [*spot-node]
+      rules: [ci-jobs, main-off-spot]
+      runsOn:
+        - labels: {}
+      keptOff:
+        - *spot-node
+        - labels: {cloud.google.com/gke-spot: "true"}
