@@ -1,28 +1,54 @@
-{{- $labels := merge (dict "app.kubernetes.io/name" "jobpack") .Values.monitoring.labels }}
+{{- /* docs/monitoring.md describes all of these. */}}
+{{- $companion := include "jobpack.companion" . }}
+{{- $labels := .Values.monitoring.labels }}
 {{- if .Values.monitoring.podMonitor }}
+{{- $monitors := dict "webhook" "jobpack" }}
+{{- if $companion }}
+  {{- $monitors = merge $monitors (dict "controller" "jobpack-controller" "scheduler" "jobpack-scheduler") }}
+{{- end }}
+{{- range $component, $name := $monitors }}
+---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: jobpack
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- toYaml $labels | nindent 4 }}
+  {{- include "jobpack.metadata" (dict "root" $ "name" $name "labels" $labels) | nindent 2 }}
 spec:
   selector:
     matchLabels:
-      {{- include "jobpack.labels" "webhook" | nindent 6 }}
+      {{- include "jobpack.labels" $component | nindent 6 }}
   podMetricsEndpoints:
+    {{- if eq $component "scheduler" }}
+    # kube-scheduler signs its own certificate. Prometheus sends it no token.
+    - port: https
+      scheme: https
+      tlsConfig: {insecureSkipVerify: true}
+      metricRelabelings:
+        - action: keep
+          sourceLabels: [__name__]
+          regex: scheduler_(pending_pods|schedule_attempts_total|preemption_attempts_total)|leader_election_master_status
+    {{- else }}
     - port: metrics
+    {{- end }}
+{{- end }}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- /* Grafana's sidecar looks for this label. */}}
+  {{- $forGrafana := merge (dict) ($labels | default dict) (dict "grafana_dashboard" "1") }}
+  {{- include "jobpack.metadata" (dict "root" . "name" "jobpack-dashboard" "labels" $forGrafana) | nindent 2 }}
+data:
+  jobpack.json: |
+    {{- .Files.Get "dashboard.json" | nindent 4 }}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  name: jobpack
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- toYaml $labels | nindent 4 }}
+  {{- include "jobpack.metadata" (dict "root" . "name" "jobpack" "labels" $labels) | nindent 2 }}
 spec:
   groups:
     - name: jobpack
@@ -32,7 +58,7 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: No replica reports. Jobs still run, but get no placement.
+            summary: No replica of the webhook reports. Jobs still run, but get no placement.
         - alert: JobpackBadRules
           expr: jobpack_rules_state{state!="current"} == 1
           for: 1m
@@ -56,12 +82,49 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A serving certificate is missing or expires within a week.
-        {{- if .Values.scheduler.enabled }}
+        - alert: JobpackLogDropped
+          expr: increase(jobpack_log_records_dropped_total[10m]) > 0
+          labels: {severity: info}
+          annotations:
+            summary: Log records were lost, as the node did not take them fast enough. No job was held up.
+        {{- if $companion }}
         - alert: JobpackSchedulerDown
-          expr: max(jobpack_scheduler_alive) == 0
+          expr: max(jobpack_companion_fault{fault="scheduler-down"}) == 1
           for: 1m
           labels: {severity: critical}
           annotations:
             summary: The scheduler is down. New jobs are not packed, and jobs already sent to it wait.
+        - alert: JobpackSchedulerStuck
+          expr: max(jobpack_companion_fault{fault="scheduler-stuck"}) == 1
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: >-
+              The scheduler runs but does not bind its pods. New jobs are not packed, and jobs already
+              sent to it wait. jobpack doctor names a pod.
+        - alert: JobpackGuardDown
+          expr: max(jobpack_companion_fault{fault="guard-down"}) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The guard is not serving, so new jobs are not packed. jobpack doctor says why.
+        - alert: JobpackGuardBlind
+          expr: sum(increase(jobpack_guard_bindings_total{verdict="unknown"}[10m])) > 10
+          labels: {severity: warning}
+          annotations:
+            summary: The guard let bindings through unjudged. The controller's log says why.
+        - alert: JobpackSwitchedOff
+          expr: max(jobpack_companion_fault{fault="switched-off"}) == 1
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: A switch-off was begun and not finished. Finish it, or run jobpack switch-off --undo.
+        - alert: JobpackSizesNotSaved
+          # The count falls at each save.
+          expr: jobpack_size_unsaved_runs > 0 and resets(jobpack_size_unsaved_runs[30m]) == 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: The controller cannot store what it learns about sizes. Its log says why.
         {{- end }}
 {{- end }}

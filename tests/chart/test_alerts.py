@@ -1,0 +1,80 @@
+"""Each alert fires on its own fault and on no other, as Prometheus itself evaluates them."""
+
+import json
+import subprocess
+
+import pytest
+
+from hack import ROOT, binaries
+from hack.manifests import objects
+
+# An install that is well, in promtool's notation: a sample a minute, for two hours.
+WELL = {
+    'jobpack_rules_state{state="current"}': "1x120",
+    'jobpack_rules_state{state="stale"}': "0x120",
+    'jobpack_decisions_total{outcome="packed"}': "0+50x120",
+    'jobpack_decisions_total{outcome="error"}': "3x120",
+    'jobpack_cache_age_seconds{cache="pods"}': "25x120",
+    "jobpack_certificate_expiry_timestamp_seconds": f"{8 * 86400}x120",
+    "jobpack_log_records_dropped_total": "5x120",
+    'jobpack_companion_fault{fault="scheduler-down"}': "0x120",
+    'jobpack_companion_fault{fault="scheduler-stuck"}': "0x120",
+    'jobpack_companion_fault{fault="guard-down"}': "0x115 1 1 0 0 0",  # A restart.
+    'jobpack_companion_fault{fault="switched-off"}': "0x120",
+    'jobpack_guard_bindings_total{verdict="refused"}': "0+20x120",
+    'jobpack_guard_bindings_total{verdict="unknown"}': "0+0.5x120",
+    "jobpack_size_unsaved_runs": "1+1x9 " * 13,
+}
+# Operators route and silence alerts by these names. None drops a series.
+FAULTS = {
+    "JobpackDown": {series: None for series in WELL if "rules_state" in series},
+    "JobpackBadRules": {'jobpack_rules_state{state="stale"}': "0x110 1x10"},
+    "JobpackErrors": {'jobpack_decisions_total{outcome="error"}': "0x115 1x5"},
+    "JobpackCacheStale": {'jobpack_cache_age_seconds{cache="pods"}': "25x110 60+60x10"},
+    "JobpackCertificateExpiring": {"jobpack_certificate_expiry_timestamp_seconds": "86400x120"},
+    "JobpackLogDropped": {"jobpack_log_records_dropped_total": "0x115 9x5"},
+    "JobpackSchedulerDown": {'jobpack_companion_fault{fault="scheduler-down"}': "0x115 1x5"},
+    "JobpackSchedulerStuck": {'jobpack_companion_fault{fault="scheduler-stuck"}': "0x115 1x5"},
+    "JobpackGuardDown": {'jobpack_companion_fault{fault="guard-down"}': "0x110 1x10"},
+    "JobpackGuardBlind": {'jobpack_guard_bindings_total{verdict="unknown"}': "0x110 0+5x10"},
+    "JobpackSwitchedOff": {'jobpack_companion_fault{fault="switched-off"}': "0x50 1x70"},
+    "JobpackSizesNotSaved": {"jobpack_size_unsaved_runs": "0+1x120"},
+}
+
+
+@pytest.fixture(scope="module")
+def alerts():
+    return objects("--set=monitoring.alerts=true")["PrometheusRule/jobpack"]["spec"]
+
+
+@pytest.mark.parametrize("alert", [None, *FAULTS])
+def test_a_fault_fires_its_alert_and_no_other(alerts, alert, tmp_path):
+    series = {**WELL, **FAULTS.get(alert, {})}
+    firing = {
+        "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
+        "eval_time": "2h",
+        "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else [],
+    }
+    inputs = [{"series": name, "values": text.strip()} for name, text in series.items() if text]
+    case = {"interval": "1m", "input_series": inputs, "promql_expr_test": [firing]}
+    (tmp_path / "alerts.yml").write_text(json.dumps(alerts))
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": ["alerts.yml"], "tests": [case]}))
+    command = [binaries.tool("promtool"), "test", "rules", "test.yml"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_every_alert_is_tested_and_documented_with_its_severity(alerts):
+    rules = alerts["groups"][0]["rules"]
+    assert [rule["alert"] for rule in rules] == list(FAULTS)
+    page = (ROOT / "docs" / "monitoring.md").read_text()
+    for rule in rules:
+        assert f"| `{rule['alert']}` | {rule['labels']['severity']} |" in page
+
+
+def test_without_the_companion_only_the_webhook_is_watched():
+    settings = "--set=scheduler.enabled=false,monitoring.alerts=true,monitoring.podMonitor=true"
+    rendered = objects(settings)
+    assert [name for name in rendered if "PodMonitor" in name] == ["PodMonitor/jobpack"]
+    rules = rendered["PrometheusRule/jobpack"]["spec"]["groups"][0]["rules"]
+    assert [rule["alert"] for rule in rules] == list(FAULTS)[:6]
