@@ -4,7 +4,6 @@ import io
 
 import pytest
 
-from webhook.history import spreadsheet
 from webhook.history.read import read_history
 from webhook.history.records import BadHistory, Column, Record
 
@@ -32,7 +31,8 @@ def jobs(history):
         "Jobs, March\n\nstart;duration;cpu;memory\n0;90;0,5;1Gi\n3.600;1.500;4;8Gi",
         'start,duration,cpu,memory\n0,90,0.5,1Gi\n"3,600","1,500",4,8Gi',
         "started_at\tDuration (min)\tcpu_millicores\tRAM (GiB)\n0\t1.5\t500\t1\n3600\t25\t4000\t8",
-        "startedAt,duration_ms,cpu_milli,memory_mib\n0,90000,500,1024\n3600,1500000,4000,8192",
+        "start,Duration\uff08min\uff09,cpu,memory\n0,1.5,0.5,1Gi\n3600,25,4,8Gi",
+        "startedAt,duration_ms,cpu_milli,memory_mib\n0,90000,500,1024\n3600,1.5E+06,4000,8192",
         "start;duration;cpu;memory\n0;1,5 min;0,5;1,0 GiB\n3600;1 500;4;8.192 MiB",
         "start, duration, cpu, memory\n0, 1m30s, 0.5, 1Gi\n3600, 0:25:00, \uff14, 8Gi",
         "start,duration,cpu,memory\n0,90,.5,1Gi\nstart,duration,cpu,memory\n3600,1500,4,8Gi",
@@ -106,7 +106,8 @@ def test_every_unusable_row_is_named_with_its_reason():
 
 
 @pytest.mark.parametrize(
-    "heading", ["%cpu", "CPU (%)", "CPU time", "cpu2", "cpu_limit", "cpu (GiB)", "memory (pages)"]
+    "heading",
+    ["%cpu", "CPU (%)", "CPU time", "CPU (s)", "cpu2", "cpu_limit", "cpu (GiB)", "memory (pages)"],
 )
 def test_a_heading_that_only_resembles_a_known_one_is_ignored_and_named(heading):
     history = read(f"start,duration,{heading}\n0,5,95")
@@ -154,8 +155,8 @@ def test_the_order_of_the_rows_does_not_change_the_order_of_the_records():
         assert [record.job for record in records] == list("caba")
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_ROWS", 1), ("MAX_CSV_MIB", 0)])
+@pytest.mark.parametrize(("limit", "value"), [("spreadsheet.MAX_ROWS", 1), ("read.MAX_CSV_MIB", 0)])
 def test_a_file_past_a_limit_is_refused(monkeypatch, limit, value):
-    monkeypatch.setattr(spreadsheet, limit, value)
+    monkeypatch.setattr(f"webhook.history.{limit}", value)
     with pytest.raises(BadHistory, match=f"over the limit of {value} "):
         read("start,duration\n0,5\n1,5")

@@ -1,6 +1,7 @@
 """Which column of a CSV file means what. Only a whole known name, with a known unit, counts."""
 
 import re
+import unicodedata
 
 from webhook.history.records import BadHistory, Column
 from webhook.kube.times import SECONDS_IN
@@ -8,10 +9,13 @@ from webhook.kube.times import SECONDS_IN
 # Each spelling of a unit, and the suffix that it gives a bare number.
 _TIME = {unit: unit for unit in SECONDS_IN} | {"utc": "", "millis": "ms"}
 _CPU = {"cores": "cores"} | dict.fromkeys(["m", "milli", "millis", "millicores"], "m")
-_MEMORY = {"b": "B", "bytes": "B"}
-for _prefix in "KMGT":
-    _MEMORY |= dict.fromkeys([_prefix.lower(), f"{_prefix}b".lower()], f"{_prefix}B")
-    _MEMORY |= dict.fromkeys([f"{_prefix}i".lower(), f"{_prefix}ib".lower()], f"{_prefix}iB")
+_MEMORY = {
+    (u + b).lower(): f"{u}B"
+    for u in ["K", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"]
+    for b in ("", "B")
+}
+_MEMORY |= {"b": "B", "bytes": "B"}
+UNITS = {*_TIME, *_CPU, *_MEMORY}
 
 _MOMENT = "(at|date|time|datetime|timestamp)?"
 _REQUEST = "(requests?|requested)?"
@@ -30,11 +34,13 @@ _NAMES = {
 
 
 def _plain(heading: str) -> str:
-    return re.sub(r"[\s_.,:()\[\]-]", "", heading.lower())
+    return re.sub(r"[\s_.,:/()\[\]-]", "", unicodedata.normalize("NFKC", heading).lower())
 
 
 def recognise(name: str) -> tuple[str, str] | None:
     """The meaning and the unit of a name such as Duration (min)."""
+    if re.search(r"cpu[\W_]+s\b", name.lower()):  # Seconds of CPU time, which would pass for cpus.
+        return None
     for meaning, (names, units) in _NAMES.items():
         pattern = f"(?:job)?(?:{names})(?P<unit>{'|'.join(units)})?"
         if match := re.fullmatch(pattern, _plain(name)):

@@ -1,16 +1,19 @@
 """Reads a history in any of its formats, and accounts for every row."""
 
+import io
 import itertools
 import re
 from codecs import BOM_UTF8
+from collections.abc import Iterable
 from functools import partial
 from typing import BinaryIO
 
 from webhook.history.controller_log import ANY_RECORD, read_log
 from webhook.history.exports import read_export
-from webhook.history.records import YEAR, BadHistory, History, NoUsableJobs, Record
+from webhook.history.records import YEAR, BadHistory, History, NoUsableJobs, Record, TooLarge
 from webhook.history.spreadsheet import read_csv
 
+MAX_CSV_MIB = 256
 _CHUNK = 2**20
 _JSON = re.compile(rb"\s*(\{|\[\s*[][{])")
 
@@ -29,7 +32,7 @@ def read_history(
     elif _JSON.match(first):
         history = read_export(chunks)
     else:
-        history = read_csv(chunks, need_durations, mapping or {})
+        history = read_csv(_whole(chunks), need_durations, mapping or {})
     if not history.records:
         raise NoUsableJobs(history.left_out)
     history.records.sort(key=_order)
@@ -40,6 +43,15 @@ def read_history(
             "give them all as dates, or all as seconds from one origin"
         )
     return history
+
+
+def _whole(chunks: Iterable[bytes]) -> bytes:
+    held = io.BytesIO()
+    for chunk in chunks:
+        held.write(chunk)
+        if held.tell() > MAX_CSV_MIB * 2**20:
+            raise TooLarge(f"{MAX_CSV_MIB} MiB of CSV")
+    return held.getvalue()
 
 
 def _order(record: Record) -> tuple[float, float, int, int, str, int, int]:

@@ -6,11 +6,11 @@ import itertools
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from webhook.history import values
-from webhook.history.headings import check_columns, find_columns
+from webhook.history.headings import UNITS, check_columns, find_columns
 from webhook.history.records import (
     MAX_ROWS,
     NEVER_STARTED,
@@ -23,7 +23,6 @@ from webhook.history.records import (
     Unusable,
 )
 
-MAX_CSV_MIB = 256
 _TITLE_LINES = 50
 _BLANK = {"", "-", "null", "none", "n/a", "na", "#n/a", "nan", "<none>"}
 _ZONE_NAME = re.compile(r":\d\d(?:\.\d+)?(?: [AP]M)? (UTC|[A-Z]{2,4}T)\b(?![+-])")
@@ -33,8 +32,8 @@ Rows = Iterator[tuple[int, list[str]]]  # Each with its line number.
 Cells = dict[str, list[str]]  # The known columns, by meaning.
 
 
-def read_csv(chunks: Iterable[bytes], need_durations: bool, mapping: dict[str, str]) -> History:
-    delimiter, header, rows = _find_table(_whole(chunks), need_durations, mapping)
+def read_csv(data: bytes, need_durations: bool, mapping: dict[str, str]) -> History:
+    delimiter, header, rows = _find_table(data, need_durations, mapping)
     found = find_columns(header, mapping)
     check_columns(list(found.values()), mapping)
     lines, cells = _known_cells(rows, header, found)
@@ -65,15 +64,6 @@ def read_csv(chunks: Iterable[bytes], need_durations: bool, mapping: dict[str, s
         else:
             history.add(_record(where, jobs[index], amounts, need_durations))
     return history
-
-
-def _whole(chunks: Iterable[bytes]) -> bytes:
-    held = io.BytesIO()
-    for chunk in chunks:
-        held.write(chunk)
-        if held.tell() > MAX_CSV_MIB * 2**20:
-            raise TooLarge(f"{MAX_CSV_MIB} MiB of CSV")
-    return held.getvalue()
 
 
 def _rows(data: bytes, delimiter: str, strict: bool) -> Rows:
@@ -114,6 +104,7 @@ def _known_cells(
 ) -> tuple[list[int], Cells]:
     lines: list[int] = []
     cells: Cells = {column.meaning: [] for column in columns.values()}
+    numeric = [at for at, column in columns.items() if column.meaning not in ("job", "id")]
     for line, row in rows:
         if row == header:  # Files joined with cat repeat it.
             continue
@@ -121,18 +112,17 @@ def _known_cells(
             raise BadHistory(f"line {line} has more cells than the header; check its quotes")
         if len(lines) == MAX_ROWS:
             raise TooLarge(f"{MAX_ROWS:,} jobs")
-        if not lines and _holds_units(row, header, columns):
+        if not lines and any(_tidy(row, at).strip("()[]").lower() in UNITS for at in numeric):
             raise BadHistory(f"line {line} holds units; put each in its heading, as Duration (min)")
         lines.append(line)
         for at, column in columns.items():
-            cell = " ".join(unicodedata.normalize("NFKC", "".join(row[at : at + 1])).split())
-            cells[column.meaning].append("" if cell.lower() in _BLANK else cell)
+            cells[column.meaning].append(_tidy(row, at))
     return lines, cells
 
 
-def _holds_units(row: list[str], header: list[str], columns: dict[int, Column]) -> bool:
-    joined = find_columns([" ".join(pair) for pair in zip(header, row, strict=False)], {})
-    return any(at in columns and c.unit != columns[at].unit for at, c in joined.items() if c.unit)
+def _tidy(row: list[str], at: int) -> str:
+    cell = " ".join(unicodedata.normalize("NFKC", row[at]).split()) if at < len(row) else ""
+    return "" if cell.lower() in _BLANK else cell
 
 
 def _with_time_units(columns: dict[str, Column], cells: Cells) -> dict[str, Column]:

@@ -38,6 +38,8 @@ def plain_number(cell: str, decimal: str, unit: str) -> str:
     """A number with a decimal point, no digit grouping, and a unit. Other text is unchanged."""
     if cell.isdigit():
         return cell + unit
+    if "e" in cell.lower() and NUMBER.fullmatch(cell):
+        return f"{float(cell):f}{unit}"
     if not (amount := _AMOUNT.fullmatch(cell)) or DAY_AND_MONTH.match(cell):
         return cell
     number, own_unit = amount.groups()
