@@ -1,1 +1,1 @@
-"""Everything that talks to a cluster. `api` is the one door, and the only kubernetes import."""
+"""Everything that talks to a cluster. Each call goes through `api`."""
