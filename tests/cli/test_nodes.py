@@ -169,6 +169,23 @@ def test_watch_shows_a_change_and_ends_quietly(cluster):
     assert watch.popen.wait(30) == 0
 
 
+def test_watch_on_a_small_terminal_says_how_many_nodes_it_leaves_out(cluster):
+    names = [f"ip-10-120-131-{n}.ap-southeast-2.compute.internal" for n in range(100, 131)]
+    command = [sys.executable, "-m", "webhook", "nodes", "-w", "-l", "pool=long"]
+    terminal = {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
+    with ExitStack() as stack:
+        for name in names:
+            cluster.api.add_node(name, labels={"pool": "long"})
+            stack.callback(cluster.api.delete, f"{paths.NODES}/{name}")
+        options = ["--kubeconfig", cluster.kubeconfig]
+        watch = cluster.start("small", [*command, *options], env=terminal)
+        stack.callback(watch.kill)
+        watch.wait_until(lambda: "more nodes" in watch.log.read_text())
+    page = watch.log.read_text()
+    assert len(set(re.findall(r"ip-10-120-131-\d+", page))) == 18
+    assert "and 13 more nodes" in page
+
+
 def test_lists_are_paged_and_hold_no_environment(cluster):
     secret = [{"name": "c", "image": "i", "env": [{"name": "TOKEN", "value": "hunter2"}]}]
     applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(secret)}

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from webhook.kube.objects import Pod
 from webhook.kube.pod import requested_resources
 from webhook.names import ENABLED_LABEL
-from webhook.placement.decision import Decision
 from webhook.reports.doctor.findings import Finding
-from webhook.reports.judge import Judge
+from webhook.reports.judge import Judge, Unpacked
 from webhook.reports.pods import SERVICES, full_name
 from webhook.rules.model import Rules
 from webhook.rules.workloads import recognise
@@ -29,22 +28,23 @@ _FIXES = {
 
 class _Job(NamedTuple):
     pod: Pod
-    decision: Decision
+    is_unsized: bool
+    unpacked: Unpacked | None
 
 
 def check(cluster: Snapshot, rules: Rules | None) -> Iterator[Finding]:
-    judge = Judge(cluster)
-    jobs = list(_jobs(cluster, judge, rules or ()))
+    jobs = list(_jobs(cluster, rules or ()))
     if cluster.install.mutating:  # Without it, labels are not what needs mending.
         yield _namespaces(cluster, jobs)
         if rules is not None:
             taken = [job for job in jobs if job.pod["metadata"]["namespace"] in cluster.opted_in]
-            yield _packing(judge, rules, taken)
+            yield _packing(taken)
     yield from _requests(jobs)
 
 
-def _jobs(cluster: Snapshot, judge: Judge, rules: Rules) -> Iterator[_Job]:
+def _jobs(cluster: Snapshot, rules: Rules) -> Iterator[_Job]:
     """The pods of a job system or a rule, but for those that are kept from jobpack on purpose."""
+    judge = Judge(cluster)
     for pod in cluster.pods:
         namespace = pod["metadata"]["namespace"]
         declined = cluster.namespace_labels.get(namespace, {}).get(ENABLED_LABEL) == "false"
@@ -53,7 +53,9 @@ def _jobs(cluster: Snapshot, judge: Judge, rules: Rules) -> Iterator[_Job]:
         found, decision = recognise(pod), judge.decide(pod, rules)
         is_job = decision.rules or not _NOT_JOB_SYSTEMS.issuperset(found.workloads)
         if is_job and found.role == "job" and decision.outcome != "skipped":
-            yield _Job(pod, decision)
+            yield _Job(
+                pod, decision.reason == "unsized", judge.why_not_packed(pod, rules, decision)
+            )
 
 
 def _namespaces(cluster: Snapshot, jobs: list[_Job]) -> Finding:
@@ -70,10 +72,10 @@ def _namespaces(cluster: Snapshot, jobs: list[_Job]) -> Finding:
     )
 
 
-def _packing(judge: Judge, rules: Rules, jobs: list[_Job]) -> Finding:
+def _packing(jobs: list[_Job]) -> Finding:
     by_reason = defaultdict(list)
-    for pod, decision in jobs:
-        if why := judge.why_not_packed(pod, rules, decision):
+    for pod, _, why in jobs:
+        if why:
             by_reason[why.reason].append(f"{full_name(pod)}: {why.detail}")
     if not jobs:
         return Finding("packing", "ok", "No job is running in a namespace that has opted in.")
@@ -91,9 +93,9 @@ def _packing(judge: Judge, rules: Rules, jobs: list[_Job]) -> Finding:
 
 def _requests(jobs: list[_Job]) -> Iterator[Finding]:
     unsized, without_cpu = [], []
-    for pod, decision in jobs:
+    for pod, is_unsized, _ in jobs:
         requested = set(requested_resources(pod["spec"]))
-        if decision.reason == "unsized" or not requested & {"cpu", "memory"}:
+        if is_unsized or not requested & {"cpu", "memory"}:
             unsized.append(full_name(pod))
         elif "cpu" not in requested:
             without_cpu.append(full_name(pod))
