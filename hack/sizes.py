@@ -24,7 +24,7 @@ def fill_store(api: Api, jobs: int = 10_000, also: tuple[str, ...] = ()) -> None
 
 
 def job_names(count: int) -> list[str]:
-    return [f"ci/gitlab-runner/{1000 + n // 20}/integration tests {n % 20}" for n in range(count)]
+    return [f"gitlab-runner/ci/{1000 + n // 20}/integration tests {n % 20}" for n in range(count)]
 
 
 def full_store(names: list[str]) -> Iterator[ConfigMap]:

@@ -34,7 +34,7 @@ def test_a_pool_is_one_kind_with_the_least_room_that_daemon_sets_leave():
 
 
 def test_pools_of_one_node_keep_their_labels():
-    found = kinds([node("a", pool="ci"), node("b", pool="gpu")]).values()
+    found = kinds([node("a", pool="ci", csi="a"), node("gpu", pool="gpu", csi="gpu")]).values()
     assert [kind.labels for kind in found] == [{"pool": "ci"}, {"pool": "gpu"}]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 import msgspec
 
 from webhook.history.sizing import MIB, Size
+from webhook.kube.node_affinity import HOSTNAME
 from webhook.kube.objects import Node, Taint
 from webhook.kube.quantity import parse_quantity
 
@@ -15,7 +16,6 @@ REMEMBERED_SECONDS = 4 * 86400
 _REFRESH_SECONDS = 6 * 3600  # A kind's date is moved on this often, to write seldom.
 # A label such as an instance id. With fewer nodes it could be the name of pools of one node each.
 _NODES_TO_CALL_A_LABEL_UNIQUE = 20
-_HOSTNAME = "kubernetes.io/hostname"
 # A node that is starting, failing or leaving may lack its DaemonSet pods, and so seem larger.
 _PASSING_TAINTS = (
     "node.kubernetes.io/",
@@ -48,13 +48,19 @@ class NodeKind(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_field
 def unique_labels(nodes: Iterable[Node]) -> set[str]:
     """The keys of labels that name one node."""
     count: Counter[str] = Counter()
+    repeats_the_name: Counter[str] = Counter()
     values = defaultdict(set)
     for node in nodes:
         for key, value in node["metadata"].get("labels", {}).items():
             count[key] += 1
             values[key].add(value)
-    unique = {key for key in count if len(values[key]) == count[key]}
-    return {_HOSTNAME} | {key for key in unique if count[key] >= _NODES_TO_CALL_A_LABEL_UNIQUE}
+            repeats_the_name[key] += value == node["metadata"]["name"]
+    unique = {HOSTNAME}
+    for key, nodes_with_it in count.items():
+        all_differ = len(values[key]) == nodes_with_it >= _NODES_TO_CALL_A_LABEL_UNIQUE
+        if all_differ or repeats_the_name[key] == nodes_with_it > 1:
+            unique.add(key)
+    return unique
 
 
 def kind_of(node: Node, daemons: Size, unique: set[str], now: int) -> NodeKind | None:
@@ -68,11 +74,7 @@ def kind_of(node: Node, daemons: Size, unique: set[str], now: int) -> NodeKind |
     memory = int(parse_quantity(allocatable.get("memory", 0)))
     if cpu <= daemons.cpu or memory <= daemons.memory:
         return None
-    labels = {
-        key: value
-        for key, value in metadata.get("labels", {}).items()
-        if key not in unique and value != metadata["name"]
-    }
+    labels = {key: value for key, value in metadata.get("labels", {}).items() if key not in unique}
     room = {resource: str(amount) for resource, amount in allocatable.items()}
     room |= {"cpu": f"{cpu - daemons.cpu}m", "memory": f"{(memory - daemons.memory) // MIB}Mi"}
     return NodeKind(labels, taints, f"{cpu}m/{round(memory / 2**30)}Gi", room, now)

@@ -13,7 +13,7 @@ def learn_sizes(context: Context, interval: float) -> Sampler:
     """`interval` is the seconds between samples, and between routine writes."""
     writer = Writer(context, interval)
     sampler = Sampler(context, interval, writer.add)
-    node_kinds = NodeKinds(context, interval)
+    node_kinds = NodeKinds(context, interval, writer.published)
     context.loops += [
         writer.published.run,
         partial(keep_trying, sampler.step, "sampling jobs"),

@@ -5,6 +5,8 @@ import time
 from math import ceil
 from typing import NamedTuple
 
+from webhook.cluster.informer import Change, Informer
+from webhook.cluster.sizes import Part
 from webhook.controller.context import Context
 from webhook.controller.sizes.config_maps import ConfigMaps
 from webhook.controller.sizes.pacing import paced
@@ -14,7 +16,7 @@ from webhook.history.sizing_nodes import kind_of, remember_kinds, smallest_of_ea
 from webhook.kube.objects import Node, Pod
 from webhook.kube.pod import effective_requests
 
-_CHECK_SECONDS = 600  # With no change in the cluster: dates age, and the ConfigMap may be deleted.
+_CHECK_SECONDS = 600  # With no change in the cluster: the kinds' dates still age.
 
 
 class _Daemon(NamedTuple):
@@ -47,17 +49,22 @@ def _lasting_fields(node: Node) -> Node:
 
 
 class NodeKinds:
-    def __init__(self, context: Context, interval: float) -> None:
+    def __init__(self, context: Context, interval: float, published: Informer[Part]) -> None:
         self._context, self._interval = context, interval
         self._config_maps = ConfigMaps(context.api, context.namespace)
         self._nodes = context.nodes.view(_lasting_fields)
         self._daemons = context.pods.view(_daemon)
         self._nodes.listen(self._changed)
         self._daemons.listen(self._changed)
+        published.listen(self._published_changed)
         self._due = 0.0
 
     def _changed(self, _change: object) -> None:
         self._due = 0
+
+    def _published_changed(self, change: Change[Part]) -> None:
+        if change.new is None and change.key.endswith(store.NODES):
+            self._due = 0
 
     def step(self) -> None:
         ready = self._context.is_active() and self._nodes.synced and self._daemons.synced
