@@ -12,6 +12,8 @@ def run_measured(*arguments: str) -> tuple[str, tuple[float, float, float]]:
     with Popen([sys.executable, "-m", "webhook", *arguments], stdout=PIPE, text=True) as process:
         assert process.stdout
         output = process.stdout.read()
-        _, _, usage = os.wait4(process.pid, 0)
+        _, status, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in (0, 1):  # 1 is for problems that it found.
+        sys.exit(f"jobpack {arguments[0]} could not run.")
     seconds, cpu = time.monotonic() - began, usage.ru_utime + usage.ru_stime
     return output, (seconds, cpu, usage.ru_maxrss / 1024)

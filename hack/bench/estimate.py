@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+import click
+
 from hack.bench.command import run_measured
 from webhook.history.records import Record
 from webhook.history.sample import sample
@@ -20,6 +22,14 @@ def as_csv(rows: Iterable[Record]) -> Iterator[str]:
     yield "start,duration,cpu,memory\n"
     for row in rows:
         yield f"{_date(row.start):%m/%d/%Y %I:%M:%S %p},{row.duration},{row.cpu}m,{row.memory}\n"
+
+
+def as_csv_with_usage(rows: Iterable[Record]) -> Iterator[str]:
+    """It adds the learning of sizes, and a replay with them."""
+    yield "start,duration,cpu,memory,job,cpu_used,memory_used\n"
+    for row in rows:
+        used = f"{row.job},{row.cpu_used}m,{row.memory_used}"
+        yield f"{row.start},{row.duration},{row.cpu}m,{row.memory},{used}\n"
 
 
 def as_gitlab(rows: Iterable[Record]) -> Iterator[str]:
@@ -43,6 +53,9 @@ def _date(seconds: float) -> datetime:
     return datetime.fromtimestamp(1_750_000_000 + seconds, UTC)
 
 
+FORMATS = {"CSV": as_csv, "GitLab": as_gitlab, "usage": as_csv_with_usage}
+
+
 def measure(history: Path, jobs: int) -> tuple[float, float, float, int]:
     """Seconds, CPU seconds, peak MiB, and the peak nodes of the replay."""
     options = ["--output=json", "--node=cpu=16,memory=64Gi"]
@@ -53,20 +66,24 @@ def measure(history: Path, jobs: int) -> tuple[float, float, float, int]:
     return *figures, report["peakNodes"]["default"]
 
 
-def main() -> None:
+@click.command(help=__doc__)
+@click.option("--format", "formats", type=click.Choice(list(FORMATS)), multiple=True)
+@click.option("--tiny", is_flag=True, help="Only 500 jobs, and judge no figure.")
+def main(formats: tuple[str, ...], tiny: bool) -> None:
     missed = False
     print("   Jobs  Format  Peak nodes  Seconds  CPU seconds   MiB")
     # Ten times the jobs come from ten times as long, and from a cluster ten times as busy.
-    for jobs, rate, max_seconds in [(25_000, 20, 5), (250_000, 20, 60), (250_000, 200, 60)]:
-        for name, write in {"CSV": as_csv, "GitLab": as_gitlab}.items():
+    sizes = [(25_000, 20, 5), (250_000, 20, 60), (250_000, 200, 60)]
+    for jobs, rate, max_seconds in [(500, 20, 5)] if tiny else sizes:
+        for name in formats or FORMATS:
             with tempfile.NamedTemporaryFile("w") as file:
-                file.writelines(write(itertools.islice(sample(365, rate), jobs)))
+                file.writelines(FORMATS[name](itertools.islice(sample(365, rate), jobs)))
                 file.flush()
                 seconds, cpu, mib, nodes = measure(Path(file.name), jobs)
             figures = f"{nodes:10}  {seconds:7.1f}  {cpu:11.1f}  {mib:4.0f}"
             print(f"{jobs:7,}  {name:6}  {figures}", flush=True)
             missed |= seconds > max_seconds or mib > MAX_MIB
-    if missed:
+    if missed and not tiny:
         sys.exit(f"Missed a target: 25,000 jobs in 5 s, 250,000 in 60 s and {MAX_MIB} MiB.")
 
 

@@ -188,11 +188,10 @@ def test_the_csv_example_in_the_docs_is_read_whole():
     assert (report["jobs"], report["jobsWithAssumedSize"], report["leftOut"]) == (2, 0, {})
 
 
-def test_the_docs_show_what_the_sample_prints_in_any_process():
-    page = PAGE.read_text()
-    command, printed = re.search(
-        r"\$ jobpack (estimate --sample.*?)\n(.*?)```", page, re.S
-    ).groups()
+@pytest.mark.parametrize("example", [0, 1], ids=["one node", "comparison"])
+def test_the_docs_show_what_the_sample_prints_in_any_process(example):
+    examples = re.findall(r"\$ jobpack (estimate --sample.*?)\n(.*?)```", PAGE.read_text(), re.S)
+    command, printed = examples[example]
     result = subprocess.run(
         [sys.executable, "-m", "webhook", *command.split()],
         env={**os.environ, "PYTHONHASHSEED": "random", "COLUMNS": "100"},

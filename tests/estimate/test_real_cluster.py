@@ -3,6 +3,8 @@
 import itertools
 import json
 
+import pytest
+
 from hack.bench.savings import replay_both
 from tests.samples import job, jobpack
 from webhook.estimate.jobs import jobs_of
@@ -12,6 +14,8 @@ from webhook.history.sample import sample
 
 def test_pods_from_kubectl_count_from_start_to_last_exit_with_all_their_requests(plane):
     def add(name, phase, *ends, **spec):
+        # Another test may have started the schedulers.
+        spec["schedulerName"] = "nobody"
         plane.api.create_pod("history", {**job(**spec), "metadata": {"name": name}})
         containers = [
             {"name": container, "state": {"terminated": {"finishedAt": f"2026-03-01T{end}:00Z"}}}
@@ -42,12 +46,21 @@ def test_pods_from_kubectl_count_from_start_to_last_exit_with_all_their_requests
     }
 
 
-def test_both_real_schedulers_choose_the_nodes_that_the_model_scores_highest(install):
+@pytest.fixture(scope="module")
+def outcomes(install):
     assumptions = Assumptions(Size(8000, 16 * 2**30))
     records = list(itertools.islice(sample(1, 600), 60))
     # Unequal shares of CPU and memory bring the default's balance score into play.
     sizes = [Size(record.cpu, (1 + n % 5) * 2**30) for n, record in enumerate(records)]
-    outcomes = list(replay_both(install, jobs_of(records, sizes), assumptions))
+    return list(replay_both(install, jobs_of(records, sizes), assumptions, pause=0.1))
+
+
+def test_the_controllers_log_gives_the_node_time_that_the_replay_counted(outcomes):
+    counted = sum(outcome.counted_seconds for outcome in outcomes)
+    assert sum(outcome.logged_seconds for outcome in outcomes) == pytest.approx(counted, rel=0.02)
+
+
+def test_both_real_schedulers_choose_the_nodes_that_the_model_scores_highest(outcomes):
     assert [outcome.profile for outcome in outcomes] == ["default", "binpack"]
     for outcome in outcomes:
         assert len(outcome.real.waits) == 60

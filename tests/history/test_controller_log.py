@@ -116,6 +116,13 @@ def test_the_saving_allows_for_the_boots_that_the_log_cannot_see():
     assert report["actual"]["saving"]["nodeHours"] == report["nodeHours"]["default"] - 5.5
 
 
+def test_jobs_that_had_no_requests_are_given_none_unless_asked():
+    unsized = [job(f"job-{n}", 0, 1).replace('"cpu":4000', '"cpu":0') for n in range(8)]
+    lines = [*censuses(0, 1, ci=1), *unsized]
+    assert report_on(lines)["actual"]["saving"]["nodeHours"] == 0
+    assert report_on(lines, "--job=cpu=2,memory=4Gi")["nodeHours"]["default"] == 4
+
+
 def test_nodes_of_another_size_are_said_not_to_compare():
     larger = [line.replace('"cpu":4000,"memory":17', '"cpu":16000,"memory":17') for line in LOG]
     assert "far from --node" in estimate(larger).stdout

@@ -45,13 +45,13 @@ class Room(NamedTuple):
         return Room(self.cpu - jobs * size.cpu, self.memory - jobs * size.memory, self.pods - jobs)
 
 
-_USUAL_JOB = Size(2000, 4 * 2**30)
+USUAL_JOB = Size(2000, 4 * 2**30)
 
 
 @dataclass(frozen=True)
 class Assumptions:
     node: Size
-    job: Size = _USUAL_JOB  # Where the history gives no requests.
+    job: Size = USUAL_JOB  # Where the history gives no requests.
     boot: float = 90
     idle: float = 600  # Cluster Autoscaler's --scale-down-unneeded-time
     taint_after: float = 10  # and its --scan-interval.

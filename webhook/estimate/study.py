@@ -1,11 +1,11 @@
 """All that `jobpack estimate` works out: one history, under one or more settings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from webhook.estimate.actual import actual_nodes
 from webhook.estimate.jobs import learnt_sizes, leave_out_too_large, stated_sizes, too_large
-from webhook.estimate.model import Assumptions, Size, Timeline
+from webhook.estimate.model import USUAL_JOB, Assumptions, Size, Timeline
 from webhook.estimate.outcomes import Track, replay_all
 from webhook.estimate.report import Report, mark_best, report_of
 from webhook.history.records import BadHistory, History
@@ -24,14 +24,21 @@ class Study:
 def study(
     history: History,
     settings: Sequence[tuple[Assumptions, float | None]],
+    job: Size | None,
     pools: Sequence[str],
     track: Track,
 ) -> Study:
-    """Each setting comes with its price. The jobs that are not replayed move to `left_out`."""
+    """Each setting comes with its price, and `job` is for the records that have no requests.
+
+    The jobs that are not replayed move to the history's `left_out`.
+    """
     if pools and not history.nodes:
         raise BadHistory("--pool needs the controller's log, as no other history has pools")
     actual = actual_nodes(history, history.nodes, pools) if history.nodes else None
-    assumed, nodes = settings[0][0].job, [setting.node for setting, _ in settings]
+    # A job that the controller logged with no requests really had none. Giving it some would raise
+    # the modelled default above what it cost, and show a saving that nobody made.
+    assumed = job or (Size(0, 0) if actual else USUAL_JOB)
+    nodes = [setting.node for setting, _ in settings]
     leave_out_too_large(history, nodes, assumed)
     records = history.records
     too_small = _too_small(nodes, stated_sizes(records, assumed))
@@ -39,7 +46,7 @@ def study(
     reports, timelines = [], []
     for setting, price in settings:
         if setting.node not in too_small:
-            estimate = replay_all(records, setting, learnt, actual, track)
+            estimate = replay_all(records, replace(setting, job=assumed), learnt, actual, track)
             reports.append(report_of(estimate, price, actual))
             timelines.append({way: o.timeline for way, o in estimate.outcomes.items()})
     chosen = 0

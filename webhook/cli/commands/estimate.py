@@ -9,7 +9,7 @@ import click
 from webhook.cli.estimate_options import Shape, amount, duration, shape, size, with_prices
 from webhook.cli.history_file import column_option, describe, unit_of
 from webhook.cli.output import CouldNotRun, output_option, print_json
-from webhook.estimate.model import MAX_NODES, Assumptions
+from webhook.estimate.model import MAX_NODES, Assumptions, Size
 from webhook.history.records import BadHistory, History
 from webhook.kube import Json
 
@@ -30,7 +30,9 @@ MAX_COMPARED = 50
     required=True,
     help="A node's room: cpu=16,memory=64Gi, with an optional price=0.77. Repeat it to compare.",
 )
-@click.option("--job", type=size, default="cpu=2,memory=4Gi", help="Requests, if TRACE has none.")
+@click.option(
+    "--job", type=size, show_default="cpu=2,memory=4Gi", help="Requests, if TRACE has none."
+)
 @click.option("--boot", type=duration, default="90s", help="Time until a new node is ready.")
 @click.option(
     "--idle",
@@ -57,6 +59,7 @@ def estimate(
     trace: BinaryIO | None,
     sample: bool,
     shapes: tuple[Shape, ...],
+    job: Size | None,
     idles: tuple[float, ...],
     prices: tuple[float, ...],
     pools: tuple[str, ...],
@@ -89,7 +92,7 @@ def estimate(
         raise CouldNotRun(f"--node and --idle make over {MAX_COMPARED} settings to compare")
     source = Path(getattr(trace, "name", "<stdin>")).name if trace else SOURCE
     try:
-        history, study = _study(trace, mapping, settings, pools)
+        history, study = _study(trace, mapping, settings, job, pools)
     except BadHistory as error:
         raise CouldNotRun(f"{source}: {error}") from None
 
@@ -119,6 +122,7 @@ def _study(
     trace: BinaryIO | None,
     mapping: dict[str, str],
     settings: list[tuple[Assumptions, float | None]],
+    job: Size | None,
     pools: tuple[str, ...],
 ) -> tuple[History, "Study"]:
     from rich.console import Console
@@ -133,7 +137,9 @@ def _study(
         reading = bars.add_task("Reading", total=None)
         history = read_history(trace, mapping=mapping) if trace else History(list(sample()))
         bars.update(reading, description="Replaying")
-        done = study(history, settings, pools, lambda jobs, way: bars.track(jobs, description=way))
+        done = study(
+            history, settings, job, pools, lambda jobs, way: bars.track(jobs, description=way)
+        )
     return history, done
 
 

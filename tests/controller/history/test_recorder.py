@@ -1,0 +1,130 @@
+"""The controller's history log and pool metrics, on a real API server."""
+
+import json
+
+import pytest
+
+from hack.process import free_port, wait_for
+from tests.samples import job, jobpack
+from webhook.cluster import paths
+
+GIB = 2**30
+ONE_CPU = {"requests": {"cpu": "1", "memory": "1Gi"}}
+
+
+@pytest.fixture(scope="module")
+def install(install):
+    """Each pod names its node, in a namespace that has not opted in."""
+    install.api.add_namespace("ci")
+    wait_until_logging(install.controller)
+    return install
+
+
+def wait_until_logging(controller):
+    controller.process.wait_until(lambda: logged(controller, "nodes by pool"))
+
+
+def logged(controller, message, **fields):
+    wanted = {"message": message, **fields}
+    return [record for record in controller.log() if wanted.items() <= record.items()]
+
+
+def start(api, name, node, **metadata):
+    secret = [{"name": "CI_JOB_TOKEN", "value": "hunter2"}]
+    build = {"name": "build", "image": "i", "resources": ONE_CPU, "env": secret}
+    pod = job(nodeName=node, containers=[build], restartPolicy="Never")
+    api.create_pod("ci", {**pod, "metadata": {**pod["metadata"], "name": name, **metadata}})
+
+
+def finish(api, name, phase="Succeeded"):
+    api.patch(f"{paths.pods('ci')}/{name}/status", {"status": {"phase": phase}})
+
+
+def delete(api, name):
+    api.delete(f"{paths.pods('ci')}/{name}")
+
+
+def test_each_job_is_logged_once_however_it_ends(install):
+    api, controller = install.api, install.controller
+    api.add_node("ends", labels={"pool": "ends"})
+    wait_for(lambda: logged(controller, "node came", node="ends"), "the node")
+    project = {"project.runner.gitlab.com/id": "42", "job.runner.gitlab.com/name": "unit\n\x1b"}
+    start(api, "passes", "ends", annotations=project)
+    start(api, "service", "ends", labels={"app": "web"})
+    for name in "fails", "cancelled", "outlasts-its-node":
+        start(api, name, "ends")
+    finish(api, "passes")
+    api.patch(f"{paths.pods('ci')}/passes", {"metadata": {"labels": {"seen": "yes"}}})
+    finish(api, "fails", "Failed")
+    for name in "passes", "service", "cancelled":
+        delete(api, name)
+    wait_for(lambda: logged(controller, "job finished", pod="ci/cancelled"), "the first three")
+    api.delete(f"{paths.NODES}/ends")
+    wait_for(lambda: logged(controller, "node went", node="ends", nodes=0), "the node to go")
+    delete(api, "outlasts-its-node")
+    wait_for(lambda: logged(controller, "job finished", pod="ci/outlasts-its-node"), "the last")
+
+    records = logged(controller, "job finished", pool="ends", cpu=1000, memory=GIB)
+    assert [(record["pod"], record["outcome"]) for record in records] == [
+        ("ci/passes", "Succeeded"),
+        ("ci/fails", "Failed"),
+        ("ci/cancelled", "Deleted"),
+        ("ci/outlasts-its-node", "Deleted"),
+    ]
+    assert records[0]["job"].startswith("gitlab-runner/ci/42/unit")
+    text = controller.process.log.read_text()
+    assert "hunter2" not in text
+    assert "\x1b" not in text
+
+
+def test_a_pool_shows_what_it_has_and_holds(install):
+    api, controller = install.api, install.controller
+    for name in "busy", "spare":
+        api.add_node(name, "4", "8Gi", {"pool": "held"}, resources={"nvidia.com/gpu": "2"})
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "1"}
+    start(api, "agent", "spare", labels={}, ownerReferences=[{**owner, "controller": True}])
+    start(api, "done", "spare")
+    finish(api, "done")
+    start(api, "running", "busy")
+
+    def metric(name, **labels):
+        return controller.metric(f"jobpack_pool_{name}", pool="held", **labels)
+
+    wait_for(lambda: logged(controller, "job finished", pod="ci/done"), "a job to finish")
+    wait_for(lambda: (metric("nodes"), metric("jobs")) == (2, 1), "the pool to fill")
+    assert metric("empty_nodes") == 1
+    resources = "cpu", "memory", "gpu"
+    assert [metric("allocatable", resource=name) for name in resources] == [8, 16 * GIB, 4]
+    assert [metric("requested", resource=name) for name in resources] == [2, 2 * GIB, 0]
+    assert 0 < metric("empty_node_seconds_total") < metric("node_seconds_total")
+
+
+def test_a_second_instance_and_a_restart_count_nothing_twice(install):
+    api, first = install.api, install.controller
+    api.add_node("kept", labels={"pool": "kept"})
+    names = ["before", "beside", "after"]
+    for name in names:
+        start(api, name, "kept")
+    finish(api, "before")  # It stays, for the second instance's first list to find.
+
+    second = install.start_controller(address=("127.0.0.1", free_port()))
+    second.process.wait_until(second.is_ready)
+    finish(api, "beside")
+    wait_for(lambda: logged(first, "job finished", pod="ci/beside"), "the first to log")
+    assert first.metric("jobpack_pool_nodes", pool="kept") == 1
+    assert 'pool="' not in second.metrics_text()
+
+    first.process.terminate()
+    wait_until_logging(second)
+    for name in names:
+        delete(api, name)
+    wait_for(lambda: logged(second, "job finished", pod="ci/after"), "the second to log")
+    assert second.metric("jobpack_pool_nodes", pool="kept") == 1
+    jobs = [[r["pod"] for r in logged(c, "job finished", node="kept")] for c in (first, second)]
+    assert jobs == [["ci/before", "ci/beside"], ["ci/after"]]
+    assert logged(second, "node came") == []
+
+    both = second.process.log.read_text() + first.process.log.read_text()
+    options = ["--node=cpu=16,memory=64Gi", "--pool=kept", "--output=json"]
+    report = json.loads(jobpack("estimate", "-", *options, stdin=both).stdout)
+    assert (report["jobs"], report["peakNodes"]["actual"]) == (3, 1)
