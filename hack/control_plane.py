@@ -107,15 +107,19 @@ class ControlPlane:
         self.api_server = self.start("kube-apiserver", command)
         self.api_server.wait_until(lambda: self.api.session.get(f"{self.api.url}/readyz").ok)
 
-    def start_scheduler(self, profile: Json | None = None) -> Process:
-        """The stock scheduler as administrator: the default one, or with a given configuration."""
+    def start_scheduler(self, profile: Json | None = None, throttled: bool = False) -> Process:
+        """The stock scheduler as administrator: the default one, or with a given configuration.
+
+        Only if `throttled` is it held to the stock 50 requests a second.
+        """
+        rate = {} if throttled else {"qps": 1000, "burst": 1000}
         api_version = "v1beta3" if self.version == "1.24" else "v1"
         configuration = {
             "apiVersion": f"kubescheduler.config.k8s.io/{api_version}",
             "kind": "KubeSchedulerConfiguration",
             **(profile or {}),
             "leaderElection": {"leaderElect": False},
-            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 1000, "burst": 1000},
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), **rate},
         }
         path = self.directory / f"scheduler-{len(self._processes)}.json"
         path.write_text(json.dumps(configuration))

@@ -24,6 +24,7 @@ from hack.control_plane import ControlPlane
 from hack.process import Process, free_port, wait_for
 from webhook.cluster import paths
 from webhook.controller.pod_record import GUARD
+from webhook.controller.probe import PROBE_POD
 from webhook.kube import Json
 from webhook.names import COMPANION, CONTROLLER, ENABLED_LABEL, NAME, RULES_CONFIG_MAP, RULES_KEY
 from webhook.rules.config_map import checksum
@@ -107,6 +108,15 @@ class Install:
         """As `start_webhook`, with any extra arguments. It becomes `self.controller`."""
         self.controller = self._start_server(CONTROLLER, address, *extra)
         return self.controller
+
+    def stop_controller(self) -> None:
+        """Lets it give up its Lease, but does not wait for it to drain."""
+        controller = self.controller
+        controller.process.popen.terminate()
+        lease = f"{paths.leases(NAME)}/{CONTROLLER}"
+        with suppress(TimeoutError):  # After an uninstall it may not write there.
+            wait_for(lambda: not self.api.get(lease)["spec"].get("holderIdentity"), "it", 2)
+        controller.process.kill()
 
     def _start_server(self, name: str, address: tuple[str, int] | None, *extra: str) -> Replica:
         address, metrics_port = address or self.service_address(name), free_port()
@@ -193,11 +203,17 @@ class Install:
         webhooks = self.api.get(path)["webhooks"]
         self.api.patch(path, {"webhooks": [each for each in webhooks if each["name"] != GUARD]})
         try:
-            wait_for(lambda: not self.controller.metric("jobpack_guard_serving"), "no guard")
+            wait_for(lambda: not self.is_guarded(), "the guard to be left out")
             yield
         finally:
             self.api.patch(path, {"webhooks": webhooks})
-            wait_for(lambda: self.controller.metric("jobpack_guard_serving"), "the guard")
+            wait_for(self.is_guarded, "the guard to be called again")
+
+    def is_guarded(self) -> bool:
+        """Whether a binding sent through the API server reaches a guard."""
+        url = f"{self.api.url}{paths.pods(NAME)}/{PROBE_POD}/binding?dryRun=All"
+        binding = {"metadata": {"name": PROBE_POD}, "target": {"name": PROBE_POD}}
+        return "Warning" in self.api.session.post(url, json=binding, timeout=60).headers
 
     def set_rules(self, text: str) -> None:
         """Edits the ConfigMap, and waits until the running replicas have the new rules."""

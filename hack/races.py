@@ -24,7 +24,7 @@ from webhook.kube.pod import DEFAULT_SCHEDULER
 
 GPU = "nvidia.com/gpu"
 _PRIORITIES = {"race-service": 1000, "race-placeholder": -10}
-_QUIET_SECONDS = 1.5
+_QUIET_SECONDS = 0.5
 _namespaces = itertools.count()
 
 Amounts = dict[str, int]  # Whole CPUs, GiB, devices, pods, or 1 of a host port such as "port 80".
@@ -122,8 +122,13 @@ class Race:
     def delete(self, name: str) -> None:
         self.api.delete(f"{paths.pods(self.namespace)}/{name}")
 
-    def state_of(self, name: str) -> _Seen | None:
-        return self._pods.get(f"{self.namespace}/{name}")
+    def wait_until_bound(self, names: list[str]) -> None:
+        keys = [f"{self.namespace}/{name}" for name in names]
+
+        def are_bound() -> bool:
+            return all(key in self._pods and self._pods[key].node for key in keys)
+
+        wait_for(are_bound, "the pods to be bound", 90)
 
     def settle(self) -> None:
         """Waits until no room is unused, and each pod still waiting is marked Unschedulable."""
@@ -257,7 +262,7 @@ def service_preempts(race: Race) -> None:
         )
     )
     race.expected_departures = 2 * len(race.trials)
-    _wait_until_bound(race, services)
+    race.wait_until_bound(services)
 
 
 def notebook_preempts(race: Race) -> None:
@@ -273,14 +278,7 @@ def notebook_preempts(race: Race) -> None:
     notebooks: list[str] = []
     race.each(lambda trial: notebooks.extend(race.add_jobs(trial, 1, {"cpu": 4})))
     race.expected_departures = len(race.trials)
-    _wait_until_bound(race, notebooks)
-
-
-def _wait_until_bound(race: Race, names: list[str]) -> None:
-    def are_bound() -> bool:
-        return all((pod := race.state_of(name)) and pod.node for name in names)
-
-    wait_for(are_bound, "the preemptors to be bound", 90)
+    race.wait_until_bound(notebooks)
 
 
 SCENES: dict[str, Callable[[Race], None]] = {

@@ -1,6 +1,8 @@
-"""Jobs get a node whatever happens to the companion. Its name here is not the default."""
+"""Jobs get a node whatever happens to the companion or the guard. Its name is not the default."""
 
+import signal
 import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -8,6 +10,10 @@ from hack.install import Install
 from hack.process import wait_for
 from hack.scenes import Stage, plain_nodes
 from webhook.cluster import paths
+from webhook.cluster.api import Api
+from webhook.cluster.lease import read_health
+from webhook.controller.progress import PATIENCE_SECONDS
+from webhook.tls.issue import development_certificates
 
 LEASE = f"{paths.leases('jobpack')}/packer"
 
@@ -21,61 +27,124 @@ def stage(plane):
 
 
 @pytest.fixture(scope="module")
-def install(plane):
+def shared_install(plane, stage):
     weights = r"--set=scheduler.resourceWeights.nvidia\.com/gpu=5"
-    return Install(plane).up("--set=scheduler.name=packer", weights, scheduler=False)
+    return Install(plane).up("--set=scheduler.name=packer", weights)
+
+
+@pytest.fixture
+def install(shared_install):
+    shared_install.wait_until_packing()
+    return shared_install
 
 
 def scheduler_for_a_new_job(stage):
     return stage.api.create_pod(stage.namespace, stage.job(), dry_run=True)["spec"]["schedulerName"]
 
 
-def test_jobs_are_bound_before_it_has_run_after_it_dies_and_when_it_returns(install, stage):
-    # A Lease that someone left behind proves nothing, whatever time it claims.
-    spec = {"holderIdentity": "gone", "renewTime": "2999-01-01T00:00:00.000000Z"}
-    install.webhook.process.kill()
-    install.api.create(paths.leases("jobpack"), {"metadata": {"name": "packer"}, "spec": spec})
-    webhook = install.start_webhook()
-    webhook.process.wait_until(webhook.is_ready)
+def wait_for_fallback(install, stage, fault):
+    """Returns the cause that doctor would give."""
+    wait_for(lambda: install.fault() == fault, fault, 60)
     assert scheduler_for_a_new_job(stage) == "default-scheduler"
     assert stage.run([stage.job()])
-    assert webhook.metric("jobpack_decisions_total", outcome="fallback")
+    health = read_health(Api.from_kubeconfig(str(install.plane.kubeconfig)), "jobpack", "packer")
+    assert health.fault == fault
+    return health.detail
+
+
+def test_jobs_fall_back_while_the_companion_is_frozen(install, stage):
+    install.scheduler.signal(signal.SIGSTOP)
+    wait_for_fallback(install, stage, "scheduler-down")
+    assert install.webhook.metric("jobpack_scheduler_alive") == 0
+    assert install.webhook.metric("jobpack_decisions_total", outcome="fallback")
+    install.scheduler.kill()
+
+    # A Lease that someone left behind proves nothing, whatever time it claims.
+    install.webhook.process.kill()
+    install.api.patch(LEASE, {"spec": {"renewTime": "2999-01-01T00:00:00.000000Z"}})
+    install.webhook = install.start_webhook()
+    install.wait_until_called()
+    assert install.fault() == "scheduler-down"
 
     install.api.delete(LEASE)
-    companion = install.start_scheduler()
-    wait_for(lambda: scheduler_for_a_new_job(stage) == "packer", "its first renewal")
-    companion.kill()
-    wait_for(lambda: scheduler_for_a_new_job(stage) == "default-scheduler", "the fallback", 20)
+    install.scheduler = install.start_scheduler()
+    wait_for(lambda: scheduler_for_a_new_job(stage) == "packer", "its return", 60)
     assert stage.run([stage.job()])
-    assert webhook.metric("jobpack_scheduler_alive") == 0
 
-    companion = install.start_scheduler()
-    wait_for(lambda: scheduler_for_a_new_job(stage) == "packer", "its return")
-    assert stage.run([stage.job()])
-    companion.terminate()
+
+def test_jobs_fall_back_while_the_companion_may_not_bind(install, stage):
+    grants = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/jobpack-kube-scheduler"
+    subjects = install.api.get(grants)["subjects"]
+    install.api.patch(grants, {"subjects": []})
+    try:
+        time.sleep(1)  # For the API server's cache of grants.
+        name = install.api.create_pod(stage.namespace, stage.job())["metadata"]["name"]
+        assert f"stage/{name}" in wait_for_fallback(install, stage, "scheduler-stuck")
+        assert install.webhook.metric("jobpack_scheduler_alive") == 1
+    finally:
+        install.api.patch(grants, {"subjects": subjects})
+    wait_for(lambda: scheduler_for_a_new_job(stage) == "packer", "the recovery", 60)
+    assert install.api.get(f"{paths.pods('stage')}/{name}")["spec"]["nodeName"]
+
+
+def test_a_full_pool_and_a_gate_cause_no_fallback(install, stage):
+    for spec in ({"nodeSelector": {"pool": "full"}}, {"schedulingGates": [{"name": "quota"}]}):
+        install.api.create_pod(stage.namespace, stage.job(**spec))
+    deadline = time.monotonic() + PATIENCE_SECONDS + 3
+    while time.monotonic() < deadline:
+        assert install.fault() != "scheduler-stuck"
+        time.sleep(0.5)
+    for state in ("unschedulable", "gated"):
+        assert install.controller.metric("jobpack_companion_waiting_pods", state=state) == 1
+
+
+def test_jobs_fall_back_while_the_guard_is_not_registered(install, stage):
+    with install.guard_unregistered():
+        assert "does not reach the guard" in wait_for_fallback(install, stage, "guard-down")
+        assert install.controller.is_ready()
+
+
+def test_jobs_fall_back_while_the_guard_has_a_certificate_that_is_not_trusted(
+    install, stage, tmp_path
+):
+    _, leaf = development_certificates(datetime.now(UTC))
+    (tmp_path / "crt").write_bytes(leaf.certificate)
+    (tmp_path / "key").write_bytes(leaf.key)
+    install.stop_controller()
+    guard = install.start_controller(f"--tls-cert={tmp_path}/crt", f"--tls-key={tmp_path}/key")
+    try:
+        guard.process.wait_until(lambda: guard.metric("jobpack_controller_active"))
+        assert guard.is_ready()
+        assert "does not reach the guard" in wait_for_fallback(install, stage, "guard-down")
+    finally:
+        install.stop_controller()
+        install.start_controller()
 
 
 @pytest.mark.parametrize("how", ["terminate", "kill"])
 def test_a_leader_handover_strands_no_pod(install, stage, how):
     def holder():
-        return (install.api.find(LEASE) or {"spec": {}})["spec"].get("holderIdentity")
+        return install.api.get(LEASE)["spec"].get("holderIdentity")
 
-    before = holder()
-    leader = install.start_scheduler()
-    first = wait_for(lambda: holder() != before and holder(), "a leader")
-    standby = install.start_scheduler()
+    leader, first = install.scheduler, holder()
+    standby = install.scheduler = install.start_scheduler()
     standby.wait_until(lambda: "attempting to acquire" in standby.log.read_text().lower())
-    wait_for(lambda: scheduler_for_a_new_job(stage) == "packer", "a renewal")
+    # It names the companion and matches no rule, so it cannot fall back.
+    orphan = stage.job(schedulerName="packer")
+    orphan["metadata"]["labels"] = {}
+    sent = []
 
     def jobs_throughout():
-        yield stage.job()
         getattr(leader, how)()
-        deadline = time.monotonic() + 30
+        yield orphan
+        deadline = time.monotonic() + 60
         while holder() in (first, None, "") and time.monotonic() < deadline:
-            yield stage.job()
+            sent.append(stage.job())
+            yield sent[-1]
             time.sleep(0.3)
 
-    assert stage.run(jobs_throughout()).total() >= 1
-    assert holder() != first
+    assert stage.run(jobs_throughout()).total() == 1 + len(sent)
+    stored = install.api.get(f"{paths.pods('stage')}/{orphan['metadata']['name']}")
+    assert (stored["spec"]["schedulerName"], bool(stored["spec"]["nodeName"])) == ("packer", True)
+    assert holder() not in (first, None, "")
     wait_for(lambda: scheduler_for_a_new_job(stage) == "packer", "the new leader's renewal")
-    standby.terminate()

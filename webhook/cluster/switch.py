@@ -2,11 +2,10 @@
 
 A pod's scheduler cannot be changed, so a pod that is still waiting when the companion is removed
 waits for good. The switch is an annotation on the companion's ConfigMap, which holds the name that
-is switched off. So it outlasts a restart, and ends with an uninstall or a rename.
+is switched off. So it outlasts a restart, but not a new install or a rename.
 """
 
 import time
-from collections.abc import Iterable
 
 from webhook.cluster import paths
 from webhook.cluster.api import Api, ClusterError
@@ -20,9 +19,11 @@ _NOTICE_SECONDS = 5
 _MOST_NAMED = 20
 
 
-def is_off(config_maps: Iterable[ConfigMap], scheduler: str) -> bool:
-    annotations = (config_map["metadata"].get("annotations", {}) for config_map in config_maps)
-    return any(each.get(_ANNOTATION) == scheduler for each in annotations)
+def is_off(config_map: ConfigMap | None, scheduler: str) -> bool:
+    """The ConfigMap is removed with the companion, while the controller still runs for a moment."""
+    if config_map is None:
+        return True
+    return config_map["metadata"].get("annotations", {}).get(_ANNOTATION) == scheduler
 
 
 def installed_companion(api: Api, namespace: str) -> str | None:

@@ -57,6 +57,7 @@ class HealthKeeper:
         self._switch = Informer(
             api, paths.config_maps(namespace), ConfigMap, fields=paths.named(switch.CONFIG_MAP)
         )
+        self._switch_key = f"{namespace}/{switch.CONFIG_MAP}"
         self.informers: dict[str, Informer[Any]] = {
             "lease": self._scheduler.follow(api, namespace, self._name),
             "controller-lease": leadership.informer,
@@ -111,7 +112,8 @@ class HealthKeeper:
     def _judge(self, now: float) -> Health:
         if not self._scheduler.alive():
             self.progress.excuse(now)
-        if switch.is_off(self._switch.store.values(), self._name):
+        config_map = self._switch.store.get(self._switch_key)
+        if self._switch.synced and switch.is_off(config_map, self._name):
             return Health("switched-off", "the companion is being switched off")
         if not self._scheduler.alive():
             return SCHEDULER_DOWN

@@ -122,9 +122,8 @@ class Ledger:
         del self._attempts[uid]
 
     def _remove(self, key: str, pod: PodRecord, now: float) -> None:
-        # A deletion carries the pod's last state, which may differ from the last one we were told.
-        if (before := self.unbound.get(key)) and before.nominated_node:
-            self._rooms[before.nominated_node].nominated.pop(before.uid, None)
+        if pod.nominated_node:
+            self._rooms[pod.nominated_node].nominated.pop(pod.uid, None)
         self._settle(key, pod.uid)
         if not pod.node:
             return
