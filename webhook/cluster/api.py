@@ -171,10 +171,12 @@ class Api:
                 raise
 
     def pages(self, collection: str, **query: object) -> Iterator[Page]:
+        """Each page is emptied when the next is asked for, as its items hold the whole reply."""
         query["limit"] = _PAGE_SIZE
         while True:
             page = self.get(collection, shape=Page, **query)
             yield page
+            page.items = None
             if not page.metadata.next:
                 return
             query["continue"] = page.metadata.next
@@ -184,8 +186,7 @@ class Api:
         decoder = msgspec.json.Decoder(shape)
         for page in self.pages(collection, **query):
             with self._failures_translated():
-                decoded = [decoder.decode(item) for item in page.items or ()]
-            yield from decoded
+                yield from map(decoder.decode, page.items or ())
 
     @contextmanager
     def watch(self, collection: str, version: str, **query: object) -> Iterator[Watch]:

@@ -15,7 +15,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import msgspec
 
-from webhook.cluster.api import Api, ClusterError, Watch
+from webhook.cluster.api import Api, ClusterError, Page, Watch
 from webhook.cluster.retry import keep_trying
 
 log = logging.getLogger(__name__)
@@ -168,10 +168,7 @@ class Informer(Generic[Record]):
         missing, version = set(self._records), ""
         for page in self._api.pages(self._collection, **self._selectors):
             version = page.metadata.version
-            for item in page.items or ():
-                key = _HEADER.decode(item).metadata.key
-                missing.discard(key)
-                self._put(key, self._record(key, item), just_now=False)
+            missing -= self._put_page(page)
         for key in missing:
             self._put(key, None, just_now=False)
         self.last_heard, self.error = time.monotonic(), None
@@ -180,6 +177,14 @@ class Informer(Generic[Record]):
             if listener.listed:
                 listener.calls.put(listener.listed)
         return version
+
+    def _put_page(self, page: Page) -> set[str]:
+        keys = set()
+        for item in page.items or ():
+            key = _HEADER.decode(item).metadata.key
+            keys.add(key)
+            self._put(key, self._record(key, item), just_now=False)
+        return keys
 
     def _watch_from(self, version: str) -> str:
         with self._api.watch(self._collection, version, **self._selectors) as self._watch:
