@@ -137,7 +137,7 @@ def show_learning(install: Install, nodes: int = 6, jobs: int = 12) -> None:
         learnt = wait_for(runner.next_requests, "a learnt size")
         install.wait_until_packing()
         used = len(runner.start(jobs))
-        click.echo(f"Under learnRequests they ask for {_amounts(learnt)}, and pack onto {used}.")
+        click.echo(f"With learnRequests they get {_amounts(learnt)}, and pack onto {used} nodes.")
         runner.end()
 
         runner.start(1)
@@ -158,4 +158,4 @@ def show_learning(install: Install, nodes: int = 6, jobs: int = 12) -> None:
 
 
 def _amounts(requests: Json) -> str:
-    return f"{requests['cpu']} CPU and {requests['memory']}"
+    return f"cpu: {requests['cpu']}, memory: {requests['memory']}"

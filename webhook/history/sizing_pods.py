@@ -2,12 +2,12 @@
 
 import re
 import sys
-from datetime import datetime
 from math import ceil
 from typing import NamedTuple
 
 import msgspec
 
+from webhook.history import pods
 from webhook.history.sizing import MIB, Outcome, Run, Size, Usage
 from webhook.kube.objects import Container, ContainerStatus, Pod, PodStatus
 from webhook.kube.pod import is_sidecar
@@ -90,8 +90,7 @@ def _started(pod: Pod) -> float | None:
     states = [container.get("state", {}) for container in status.get("containerStatuses", ())]
     starts = [(s.get("running") or s.get("terminated", {})).get("startedAt") for s in states]
     start = min(filter(None, starts), default=None) or status.get("startTime")
-    start = start or pod["metadata"].get("creationTimestamp")
-    return datetime.fromisoformat(start).timestamp() if start else None
+    return pods.seconds(start or pod["metadata"].get("creationTimestamp"))
 
 
 def _outcome(status: PodStatus, workload: str) -> Outcome:
