@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: help test lint format demo manifests pins test-versions clean
-.PHONY: bench bench-packing bench-reports bench-estimate bench-savings
+.PHONY: help test test-node lint format demo manifests pins test-versions clean
+.PHONY: bench bench-controller bench-tiny bench-packing bench-reports bench-estimate bench-savings
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-17s %s\n", $$1, $$2}' Makefile
 
 $(READY): setup.cfg
 	$(PYTHON) -m venv .venv
@@ -15,6 +15,9 @@ $(READY): setup.cfg
 
 test: lint ## Lint, types and every test, on a real control plane
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+test-node: $(READY) ## The image and the chart as real pods on real kubelets; needs root
+	$(BIN)/python -m hack.node
 
 lint: $(READY) ## ruff, strict mypy and the import layers
 	$(BIN)/ruff check .
@@ -29,8 +32,9 @@ format: $(READY) ## Reformat the code
 demo: $(READY) ## Install the chart on a local control plane, and watch it pack jobs
 	@$(BIN)/python -m hack.demo
 
-manifests: $(READY) ## Generate config/manifests from the chart
+manifests: $(READY) ## Generate config/manifests from the chart, and the rules' JSON Schema
 	$(BIN)/python -m hack.manifests
+	$(BIN)/jobpack schema > config/rules.schema.json
 
 pins: $(READY) ## Pin the image's dependencies afresh
 	$(BIN)/python -m hack.pins
@@ -40,6 +44,9 @@ test-versions: $(READY) ## Install the chart and bind a job on Kubernetes 1.24 t
 
 bench: $(READY) ## The webhook's speed and memory, beside OPA
 	$(BIN)/python -m hack.bench.webhook
+
+bench-controller: $(READY) ## The companion's and the guard's speed, the fallback's, and memory
+	$(BIN)/python -m hack.bench.controller
 
 bench-packing: $(READY) ## Scheduler profiles in eight scenes
 	$(BIN)/python -m hack.bench.packing
@@ -52,6 +59,11 @@ bench-estimate: $(READY) ## Time and memory of jobpack estimate
 
 bench-savings: $(READY) ## Replay TRACE=FILE through the real schedulers, beside the estimate
 	$(BIN)/python -m hack.bench.savings $(TRACE) $(ARGS)
+
+bench-tiny: $(READY) ## Every benchmark once at a tiny size, to show that it still runs
+	for name in webhook controller packing reports estimate savings; do \
+		$(BIN)/python -m hack.bench.$$name --tiny || exit 1; \
+	done
 
 clean: ## Remove the virtual environment and the fetched binaries
 	rm -rf .venv .cache build dist

@@ -3,58 +3,64 @@
 from collections import Counter
 
 import click
+import msgspec
 
 from hack.api import Api
 from hack.control_plane import ControlPlane
 from hack.install import Install
+from hack.learning import show_learning
 from hack.samples import sample_pod
 from hack.scenes import Stage, plain_nodes
 from webhook.cli.output import print_diff
-from webhook.kube import Json
+from webhook.cluster import paths
+from webhook.kube.objects import Pod
 from webhook.names import ENABLED_LABEL
-from webhook.reports.explain import diff
+from webhook.reports.diff import pod_diff
+from webhook.rules.builtin import SHIPPED_RULES
 
 NODES, JOBS = 6, 24
+_ONE_LINE = '    set: {defaultRequests: {cpu: "1", memory: 2Gi}}'
+_NEXT_RULE = "  - name: notebooks"
 
 
 def main() -> None:
     click.echo("Starting etcd, kube-apiserver and kube-scheduler on loopback...")
     with ControlPlane() as plane:
         plane.start_scheduler()
-        click.echo("Installing the chart, and running its webhook and its scheduler...")
-        Install(plane).up()
-        plane.api.add_namespace("ci", {ENABLED_LABEL: "true"})
-        plane.api.add_namespace("elsewhere")
-        _show_change(plane.api, "A GitLab job in an opted-in namespace", "gitlab-job-v18", "ci")
-        _show_change(plane.api, "A notebook there", "jupyterhub-singleuser", "ci")
-        _show_change(plane.api, "The same job in another namespace", "gitlab-job-v18", "elsewhere")
+        click.echo("Installing the chart, and running its webhook, controller and scheduler...")
+        install, api = Install(plane).up(), plane.api
+        api.add_namespace("ci", {ENABLED_LABEL: "true"})
+        api.add_namespace("elsewhere")
+        _show_change(api, "A GitLab job that has requests", "gitlab-job-large")
+        _show_change(api, "A stock GitLab job, which has none", "gitlab-job-v18")
+        install.set_rules(SHIPPED_RULES.replace(_NEXT_RULE, f"{_ONE_LINE}\n{_NEXT_RULE}"))
+        title = f"The same job, after one more line in its rule:\n{_ONE_LINE}"
+        _show_change(api, title, "gitlab-job-v18")
+        install.set_rules(SHIPPED_RULES)
 
-        stage = Stage(plane.api, "jobs")
+        stage = Stage(api, "jobs")
         _draw(spread=_run_jobs(stage, opted_in=False), packed=_run_jobs(stage, opted_in=True))
+        show_learning(install)
 
 
-def _show_change(api: Api, title: str, sample: str, namespace: str) -> None:
-    def placement(pod: Json) -> Json:
-        metadata = {key: pod["metadata"].get(key) for key in ("labels", "annotations")}
+def _show_change(api: Api, title: str, sample: str) -> None:
+    """Shows how the pod differs from the same one in a namespace that has not opted in."""
+
+    def admit(namespace: str) -> tuple[Pod, str]:
+        pod = sample_pod(sample)
+        pod["metadata"]["namespace"] = namespace
+        response = api.request("POST", f"{paths.pods(namespace)}?dryRun=All", json=pod)
+        admitted = msgspec.json.decode(response.content, type=Pod)
         # The API server names the token's volume afresh for each pod.
-        random = ("volumes", "containers", "initContainers")
-        return {
-            "metadata": metadata,
-            "spec": {k: v for k, v in pod["spec"].items() if k not in random},
-        }
+        del admitted["spec"]["volumes"]
+        admitted["metadata"] = {"annotations": admitted["metadata"]["annotations"]}
+        return admitted, response.headers.get("Warning", "")
 
-    pod = sample_pod(sample)
-    without_us = api.create_pod("elsewhere", pod, dry_run=True)
-    response = api.request(
-        "POST",
-        f"/api/v1/namespaces/{namespace}/pods",
-        json=pod | {"metadata": pod["metadata"] | {"namespace": namespace}},
-    )
+    (without_us, _), (with_us, warning) = admit("elsewhere"), admit("ci")
     click.secho(f"\n{title}", bold=True)
-    print_diff(diff(placement(without_us), placement(response.json())) or [" no change"])
-    if warning := response.headers.get("Warning"):
+    print_diff(pod_diff(without_us, with_us))
+    if warning:
         click.secho("Warning: " + warning.split('"')[1], fg="yellow")
-    api.delete(f"/api/v1/namespaces/{namespace}/pods")
 
 
 def _run_jobs(stage: Stage, opted_in: bool) -> Counter[str]:
@@ -71,7 +77,7 @@ def _draw(spread: Counter[str], packed: Counter[str]) -> None:
         bars = [f"[{'#' * count:.<16}] {count or 'empty':>5}" for count in counts]
         return [title, *bars, f"{counts.count(0)} of {NODES} nodes can be removed"]
 
-    click.secho(f"\nThe same {JOBS} jobs on {NODES} nodes\n", bold=True)
+    click.secho(f"\nThe same {JOBS} sized jobs on {NODES} nodes\n", bold=True)
     left, right = column("Without the label", spread), column(f"With {ENABLED_LABEL}=true", packed)
     for without, with_label in zip(left, right, strict=True):
         click.echo(f"{without:<34}{with_label}")

@@ -1,5 +1,7 @@
 """Our scheduler profile beside four others, in eight scenes: `make bench-packing`."""
 
+import argparse
+
 from hack.control_plane import ControlPlane
 from hack.install import Install
 from hack.scenes import SCENES, Stage
@@ -31,6 +33,9 @@ OTHERS = {
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tiny", action="store_true", help="play only the first scene")
+    scenes = list(SCENES.items())[: 1 if parser.parse_args().tiny else None]
     with ControlPlane() as plane:
         Install(plane).up()
         profiles = {f"other-{number}": profile for number, profile in enumerate(OTHERS.values())}
@@ -39,7 +44,7 @@ def main() -> None:
         )
         stages = [*(Stage(plane.api, name, name) for name in profiles), Stage(plane.api, "ours")]
         print(f"| Scene | {' | '.join(OTHERS)} | jobpack |\n{'|---' * (len(stages) + 1)}|")
-        for name, scene in SCENES.items():
+        for name, scene in scenes:
             cells = []
             for stage in stages:
                 result = scene(stage)

@@ -8,7 +8,7 @@ import re
 # Braces multiply: six pairs of two make this many globs.
 MAX_COMBINATIONS = 64
 
-_BRACES = re.compile(r"\{([^{}]*[,|][^{}]*)\}")
+_BRACES = re.compile(r"\{([^{},|]*[,|][^{}]*)\}")
 _BAR_OUTSIDE_BRACES = re.compile(r"\|(?![^{}|]*(?:\|[^{}|]*){0,64}\})")
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -44,7 +44,7 @@ def alternatives(glob: str) -> list[str] | None:
             [word.strip() for word in re.split("[,|]", piece)] if position % 2 else [piece]
             for position, piece in enumerate(_BRACES.split(choice))
         ]
-        if math.prod(map(len, options[:200])) > MAX_COMBINATIONS:
+        if math.prod(map(len, options)) > MAX_COMBINATIONS:
             return None
         plain += map("".join, itertools.product(*options))
     return plain
