@@ -1,5 +1,6 @@
 """The whole product on a local control plane: `make demo`."""
 
+import re
 from collections import Counter
 
 import click
@@ -56,11 +57,11 @@ def _show_change(api: Api, title: str, sample: str) -> None:
         admitted["metadata"] = {"annotations": admitted["metadata"]["annotations"]}
         return admitted, response.headers.get("Warning", "")
 
-    (without_us, _), (with_us, warning) = admit("elsewhere"), admit("ci")
+    (without_us, _), (with_us, header) = admit("elsewhere"), admit("ci")
     click.secho(f"\n{title}", bold=True)
     print_diff(pod_diff(without_us, with_us))
-    if warning:
-        click.secho("Warning: " + warning.split('"')[1], fg="yellow")
+    for warning in re.findall(r'"(jobpack: [^"]*)"', header):
+        click.secho(f"Warning: {warning}", fg="yellow")
 
 
 def _run_jobs(stage: Stage, opted_in: bool) -> Counter[str]:
