@@ -2,13 +2,16 @@
 
 import json
 import signal
+from contextlib import suppress
 
 import pytest
 
+from hack.api import Refused
 from hack.control_plane import ControlPlane
 from hack.install import RULES, Install
 from hack.process import free_port, wait_for
-from tests.samples import HEADER, rules_text
+from tests.samples import HEADER, job, rules_text
+from webhook.cluster import paths
 from webhook.rules.config_map import checksum
 
 BAD = HEADER + "rules:\n  - name: a\n    match: {workloads: [job]}\n    presets: [binpak]\n"
@@ -65,6 +68,48 @@ def test_a_namespaces_label_change_is_honoured(install, rules_on_a_job):
     wait_for(lambda: rules_on_a_job() == "gold", "the label")
     install.api.label_namespace("ci", {"paid": None})
     wait_for(lambda: rules_on_a_job() is None, "the label's removal")
+
+
+def class_on_a_job(install, field):
+    return install.api.create_pod("ci", job(), dry_run=True)["spec"].get(field)
+
+
+@pytest.mark.usefixtures("rules_on_a_job")
+@pytest.mark.parametrize(
+    ("field", "collection", "body"),
+    [
+        ("priorityClassName", paths.PRIORITY_CLASSES, {"value": -5}),
+        ("runtimeClassName", paths.RUNTIME_CLASSES, {"handler": "runc"}),
+    ],
+)
+def test_a_class_is_set_only_while_it_exists(install, field, collection, body):
+    def is_set():
+        with suppress(Refused):  # The API server's own cache of classes may lag behind ours.
+            return class_on_a_job(install, field) == "special"
+
+    install.set_rules(named("classy", set={field: "special"}))
+    assert class_on_a_job(install, field) is None
+    install.api.create(collection, {"metadata": {"name": "special"}, **body})
+    wait_for(is_set, "the class")
+    install.api.delete(f"{collection}/special")
+    wait_for(lambda: is_set() is False, "the class to be left out")
+
+
+def test_without_permission_to_list_classes_it_is_ready_and_sets_none(install, rules_on_a_job):
+    role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/jobpack"
+    granted = install.api.get(role)["rules"]
+    install.api.create(paths.PRIORITY_CLASSES, {"metadata": {"name": "hidden"}, "value": 1})
+    install.set_rules(named("classy", set={"priorityClassName": "hidden"}))
+    fewer = [rule for rule in granted if "priorityclasses" not in rule["resources"]]
+    install.api.patch(role, {"rules": fewer})
+    try:
+        restart_webhook(install)
+        install.webhook.process.wait_until(install.webhook.is_ready)
+        wait_for(lambda: rules_on_a_job() == "classy", "a placed pod")
+        assert class_on_a_job(install, "priorityClassName") is None
+    finally:
+        install.api.patch(role, {"rules": granted})
+    wait_for(lambda: class_on_a_job(install, "priorityClassName"), "the class", 60)
 
 
 def test_a_deleted_config_map_comes_back_with_its_rules(install, rules_on_a_job):

@@ -100,8 +100,9 @@ def test_plain_http_is_dropped_and_every_log_line_is_json(server):
     with pytest.raises(requests.ConnectionError):
         loopback_session().get(f"http://127.0.0.1:{server.port}/healthz", timeout=10)
     server.call("/mutate", json=sample_review())
+    wait_for(lambda: "decision" in server.log.read_text(), "the record")
     records = [json.loads(line) for line in server.log.read_text().splitlines()]
-    assert records[-1]["message"] == "decision"
+    assert all(record["level"] for record in records)
 
 
 @pytest.mark.parametrize(

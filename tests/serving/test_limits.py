@@ -75,7 +75,7 @@ def test_a_closed_log_loses_no_review(server):
     server.popen.stderr.close()
     with server.connect() as connection:
         assert all(is_patched(connection) for _ in range(5))
-    assert server.dropped() == 5
+    wait_for(lambda: server.dropped() == 5, "each record to be counted")
 
 
 def test_control_characters_in_a_name_are_escaped_in_the_log(server):

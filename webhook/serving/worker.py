@@ -69,7 +69,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
     def _pause(self) -> None:
         self.notify()
         logs.flush()
-        gevent.sleep(0.2)
+        gevent.sleep(0.05)
 
     def _run_or_exit(self, work: Callable[[], object]) -> None:
         try:
