@@ -12,16 +12,10 @@ from webhook.history.sizing import MIB, Outcome, Run, Size, Usage
 from webhook.kube.objects import Container, ContainerStatus, Pod, PodStatus
 from webhook.kube.pod import is_sidecar
 from webhook.kube.quantity import parse_quantity
+from webhook.rules.builtin import WORKLOADS
 from webhook.rules.workloads import branch_of, job_name, recognise
 
 MAX_CONTAINERS = 16
-# These end a job by deleting its pod. With any other system, that is a cancellation.
-_DELETES_RUNNING_PODS = {
-    *("github-actions", "gitlab-runner", "jenkins"),
-    *("binderhub", "jupyterhub", "kubeflow-notebooks"),
-}
-# An Actions runner exits with 0 after a failed job too.
-_ALWAYS_SUCCEEDS = {"github-actions"}
 # The kernel may kill only a container's largest process. The container then lives on, as GitLab's
 # build shell does, and its status says nothing. A last sample this near its limit counts as a kill.
 _NEAR_THE_LIMIT = 0.9
@@ -95,7 +89,7 @@ def _started(pod: Pod) -> float | None:
 
 def _outcome(status: PodStatus, workload: str) -> Outcome:
     if status.get("phase") == "Succeeded":
-        return "unknown" if workload in _ALWAYS_SUCCEEDS else "succeeded"
+        return "unknown" if WORKLOADS[workload].get("alwaysSucceeds") else "succeeded"
     disrupted = any(
         condition["type"] == "DisruptionTarget" and condition.get("status") == "True"
         for condition in status.get("conditions", ())
@@ -104,7 +98,7 @@ def _outcome(status: PodStatus, workload: str) -> Outcome:
         container.get("state", {}).get("terminated", {}).get("exitCode")
         for container in status.get("containerStatuses", ())
     )
-    if disrupted or failed or workload not in _DELETES_RUNNING_PODS:
+    if disrupted or failed or not WORKLOADS[workload].get("endsByDeletion"):
         return "incomplete"
     return "unknown"
 

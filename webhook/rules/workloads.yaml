@@ -12,9 +12,12 @@
 #   sameJob        what runs of one job share. Each part is a label, an annotation, or the profile
 #                  (image and limits). `less` is cut from the value, and `globs` match it uncut.
 #   namespacePerJob  the prefix of namespaces that each hold one job, and so count as one
+#   endsByDeletion   it ends a job by deleting the running pod; elsewhere that is a cancellation
+#   alwaysSucceeds   its pod exits with 0 after a failed job too
 
 gitlab-runner:
   about: GitLab Runner jobs (13 on) and idle-capacity pause pods
+  endsByDeletion: true
   main: [build]
   helpers: [helper, svc-*]
   branch: {annotation: job.runner.gitlab.com/ref}
@@ -38,6 +41,7 @@ gitlab-runner-manager:
 
 jupyterhub:
   about: JupyterHub user servers and their placeholders
+  endsByDeletion: true
   main: [notebook]
   minimumToPack: &notebooks {memory: 256M} # They mostly idle.
   sameJob:
@@ -62,6 +66,8 @@ jupyterhub-core:
 
 github-actions:
   about: Actions Runner Controller runners and their job containers, not the listener
+  endsByDeletion: true
+  alwaysSucceeds: true
   main: [runner, job]
   sameJob: # A runner's pod does not name its job.
     - {label: actions.github.com/scale-set-name}
@@ -72,6 +78,7 @@ github-actions:
 
 jenkins:
   about: Agents of the Jenkins Kubernetes plugin
+  endsByDeletion: true
   helpers: [jnlp]
   sameJob:
     - {annotation: runUrl, less: '/\d+/?$', globs: ["{}/[0-9]*"]}
@@ -174,6 +181,7 @@ dagster:
 
 kubeflow-notebooks:
   about: Kubeflow notebook servers
+  endsByDeletion: true
   helpers: [oauth-proxy, kube-rbac-proxy]
   minimumToPack: *notebooks
   sameJob: [{label: notebook-name}, {profile: true}]
@@ -182,6 +190,7 @@ kubeflow-notebooks:
 
 binderhub:
   about: BinderHub's image builds; the servers that it launches are jupyterhub's
+  endsByDeletion: true
   main: [builder]
   sameJob: [{annotation: binder-repo}]
   signatures:
