@@ -1,0 +1,1 @@
+"""A cluster with real kubelets, inside a user namespace, for tests/node: `make test-node`."""

@@ -1,0 +1,84 @@
+"""The chart as real pods on a Cluster."""
+
+from pathlib import Path
+
+from hack.install import CHART
+from hack.node import images
+from hack.node.cluster import Cluster
+from hack.process import wait_for
+from webhook.cluster import paths
+from webhook.kube import Json
+from webhook.names import COMPANION, NAME
+
+_VALUES = [f"--set=image.repository={images.REPOSITORY}", "--set=nodeSelector.pool=system"]
+
+
+def job(cpu: str, command: list[str] | None = None, **spec: object) -> Json:
+    """A GitLab job that the shipped rules pack. With no command, it sleeps."""
+    container = {
+        "name": "build",
+        "image": images.SLEEPER,
+        "command": command,
+        "resources": {"requests": {"cpu": cpu}},
+    }
+    return {
+        "metadata": {"generateName": "job-", "labels": {"job.runner.gitlab.com/pod": "job"}},
+        "spec": {"containers": [container], "restartPolicy": "Never", **spec},
+    }
+
+
+class Release:
+    """`jobs` is a namespace that has opted in."""
+
+    def __init__(self, cluster: Cluster, jobs: str) -> None:
+        self._cluster, self._api, self._jobs = cluster, cluster.api, jobs
+
+    def helm(self, *arguments: object) -> str:
+        return self._cluster.run("helm", f"--namespace={NAME}", *arguments).stdout
+
+    def install(self, *arguments: object, chart: Path = CHART) -> None:
+        self.helm("install", NAME, chart, "--create-namespace", *_VALUES, *arguments)
+        self.wait_until_rolled_out()
+        self.wait_until_packing()
+
+    def upgrade(self, *arguments: object) -> None:
+        self.helm("upgrade", NAME, CHART, "--reuse-values", *arguments)
+        self.wait_until_rolled_out()
+
+    def remove(self) -> None:
+        """Leaves nothing of jobpack, not even what an uninstall keeps."""
+        self.helm("uninstall", NAME, "--no-hooks", "--ignore-not-found")
+        kinds = "pods,configmaps,secrets,leases"
+        self._cluster.run("kubectl", "delete", kinds, "--all", "--grace-period=1", "-n", NAME)
+
+    def wait_until_rolled_out(self) -> None:
+        wait_for(self._is_rolled_out, "every pod to be new and Ready", timeout=120)
+
+    def _is_rolled_out(self) -> bool:
+        self._fail_on_a_crash()
+        for deployment in self._api.get(paths.deployments(NAME))["items"]:
+            status, wanted = deployment["status"], deployment["spec"]["replicas"]
+            if status.get("observedGeneration") != deployment["metadata"]["generation"]:
+                return False
+            counts = ("replicas", "updatedReplicas", "readyReplicas")
+            if any(status.get(count) != wanted for count in counts):
+                return False
+        return True
+
+    def _fail_on_a_crash(self) -> None:
+        for pod in self._api.pods(NAME):
+            if any(each["restartCount"] for each in pod["status"].get("containerStatuses", [])):
+                name = pod["metadata"]["name"]
+                log = self._cluster.run("kubectl", "logs", "--previous", "-n", NAME, name).stdout
+                raise RuntimeError(f"{name} crashed:\n{log[-3000:]}")
+
+    def scheduler_of_a_new_job(self) -> str:
+        pod = self._api.create_pod(self._jobs, job("500m"), dry_run=True)
+        return str(pod["spec"]["schedulerName"])
+
+    def wait_until_packing(self) -> None:
+        def is_packing() -> bool:
+            # Several times, as either replica of the webhook may answer.
+            return all(self.scheduler_of_a_new_job() == COMPANION for _ in range(5))
+
+        wait_for(is_packing, "jobs to go to the companion", timeout=90)

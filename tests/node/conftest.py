@@ -1,0 +1,100 @@
+"""These tests need real kubelets. They exist only for `make test-node`, which makes a sandbox."""
+
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from hack import ROOT, previous
+from hack.node import images, sandbox
+from hack.node.cluster import Cluster
+from hack.node.release import Release, job
+from hack.process import wait_for
+from webhook import __version__
+from webhook.cluster import paths
+from webhook.names import CONTROLLER, ENABLED_LABEL, NAME
+
+SYSTEM_NODES = ["system-1", "system-2"]
+
+collect_ignore_glob = [] if sandbox.is_inside() else ["test_*.py"]
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two nodes for jobpack's replicas, and the node `worker` for jobs alone."""
+    images.build_bases()
+    with ThreadPoolExecutor() as pool, Cluster() as cluster:
+        builds = [
+            pool.submit(images.build_jobpack, ROOT, __version__),
+            pool.submit(images.build_jobpack, previous.checkout(), previous.VERSION),
+        ]
+        cluster.add_node("worker", {"pool": "worker"})
+        for name in SYSTEM_NODES:
+            cluster.add_node(name, {"pool": "system"})
+        for image in (images.SCHEDULER, *(build.result() for build in builds)):
+            list(pool.map(cluster.load_image, [image] * len(SYSTEM_NODES), SYSTEM_NODES))
+        cluster.add_namespace("ci", {ENABLED_LABEL: "true"})
+        cluster.add_namespace("other", {})
+        yield cluster
+
+
+@pytest.fixture
+def release(cluster):
+    """Whatever the last test left installed. Jobs are removed afterwards."""
+    yield Release(cluster, jobs="ci")
+    # pytest shows these only if the test failed.
+    print(cluster.run("kubectl", "get", "pods", "--all-namespaces", "--output=wide").stdout)
+    logs = ["logs", "-n", NAME, "-l", f"app.kubernetes.io/name={NAME}", "--prefix", "--tail=20"]
+    print(cluster.run("kubectl", *logs, check=False).stdout)
+    cluster.remove_pods("ci", "other")
+
+
+@pytest.fixture
+def installed(cluster, release):
+    """This release with its companion, packing jobs."""
+    if not cluster.api.find(f"{paths.deployments(NAME)}/{CONTROLLER}"):
+        release.remove()
+        release.install()
+    release.wait_until_packing()
+    return release
+
+
+@pytest.fixture
+def steady_jobs(cluster):
+    """A `with` during which two short jobs a second are created. Leaving it waits for them to end.
+
+    It gives a list, which then holds them as they ended.
+    """
+
+    @contextlib.contextmanager
+    def create_jobs():
+        names, errors, ended, done = set(), [], [], threading.Event()
+
+        def create():
+            while not done.wait(0.5):
+                try:
+                    pod = cluster.api.create_pod("ci", job("200m", ["busybox", "true"]))
+                    names.add(pod["metadata"]["name"])
+                except Exception as error:  # noqa: BLE001 - for the test to fail on
+                    errors.append(error)
+
+        def have_ended():
+            ended[:] = [pod for pod in cluster.api.pods("ci") if pod["metadata"]["name"] in names]
+            return all(pod["status"]["phase"] in ("Succeeded", "Failed") for pod in ended)
+
+        thread = threading.Thread(target=create)
+        thread.start()
+        try:
+            wait_for(lambda: len(names) >= 3, "the first jobs")
+            yield ended
+            count = len(names)
+            wait_for(lambda: len(names) >= count + 3, "the last jobs")
+        finally:
+            done.set()
+            thread.join()
+        assert errors == []
+        wait_for(have_ended, "every job to end", timeout=90)
+        assert len(ended) == len(names)
+
+    return create_jobs

@@ -1,0 +1,53 @@
+"""From the previous release's own chart and image to this one, as a real rolling update.
+
+tests/chart/test_upgrade.py shows that each way of passing the values renders the same objects.
+"""
+
+from hack import previous
+from hack.install import RULES
+from hack.node.release import job
+from hack.process import wait_for
+from tests.samples import rules_text
+from webhook import __version__
+from webhook.cluster import paths
+from webhook.names import CA_SECRET, NAME, RULES_ANNOTATION, RULES_KEY
+
+EDITED = rules_text({"name": "edited", "presets": ["binpack", "no-evict"]})
+
+
+def test_an_upgrade_under_steady_jobs_loses_no_job_rule_or_ca(cluster, release, steady_jobs):
+    api = cluster.api
+
+    def stored():
+        return api.get(RULES)["data"], api.get(f"{paths.secrets(NAME)}/{CA_SECRET}")["data"]
+
+    def webhook_image():
+        deployment = api.get(f"{paths.deployments(NAME)}/{NAME}")
+        return deployment["spec"]["template"]["spec"]["containers"][0]["image"]
+
+    def is_in_force():
+        pods = [api.create_pod("ci", job("1"), dry_run=True) for _ in range(10)]
+        return {pod["metadata"]["annotations"][RULES_ANNOTATION] for pod in pods} == {"edited"}
+
+    release.remove()
+    release.install(chart=previous.checkout() / "config" / "chart")
+    api.patch(RULES, {"data": {RULES_KEY: EDITED}})
+    wait_for(is_in_force, "the edited rules")
+    before = stored()
+    assert webhook_image().endswith(f":{previous.VERSION}")
+
+    with steady_jobs() as jobs:
+        release.upgrade()
+        release.wait_until_packing()
+
+    assert webhook_image().endswith(f":{__version__}")
+    assert {pod["status"]["phase"] for pod in jobs} == {"Succeeded"}
+    rules = [pod["metadata"].get("annotations", {}).get(RULES_ANNOTATION) for pod in jobs]
+    assert rules == ["edited"] * len(jobs)
+    assert stored() == before
+    print(
+        len(jobs),
+        "jobs;",
+        sum(p["spec"]["schedulerName"] != "default-scheduler" for p in jobs),
+        "packed",
+    )
