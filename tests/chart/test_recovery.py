@@ -32,7 +32,7 @@ def install(plane):
 @pytest.fixture(autouse=True)
 def answering(install):
     """An earlier test may have left the webhook just starting."""
-    install.wait_until_called()
+    install.webhook.process.wait_until(install.is_called)
 
 
 def named(name, **rule):
