@@ -34,7 +34,7 @@ def create_app(service: Service, state: State) -> Flask:
         answer = review_pod(read_body(), state.rules.rules, state.facts())
         metrics.record(answer.decision, time.perf_counter() - started)
         level = "error" if answer.decision.outcome == "error" else "info"
-        logs.write(level, "decision", **answer.log_fields())
+        logs.write_soon(level, "decision", **answer.log_fields())
         return json_reply(answer.body)
 
     @app.post("/validate")

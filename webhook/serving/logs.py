@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import select
-import time
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -20,8 +19,6 @@ DROPPED = Counter(
 )
 
 _BACKLOG_BYTES = 2**20  # About 3,000 decisions.
-# Under load, records are written together. A write for each slows reviews by 8% or more.
-_BATCH_SECONDS = 0.01
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
 
@@ -35,19 +32,18 @@ class _Output:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._backlog = bytearray()
-        self._next_flush = 0.0
         # Not gevent's versions, which would switch to another request in the middle of a record.
         self._lock = monkey.get_original("_thread", "RLock")()
         self._room = monkey.get_original("select", "poll")()
         self._room.register(descriptor, select.POLLOUT)
 
-    def add(self, line: bytes, urgent: bool) -> None:
+    def add(self, line: bytes, at_once: bool) -> None:
         with self._lock:
             if len(self._backlog) < _BACKLOG_BYTES:
                 self._backlog += line
             else:
                 DROPPED.inc()
-            if urgent or time.monotonic() >= self._next_flush:
+            if at_once or len(self._backlog) >= select.PIPE_BUF:
                 self.flush()
 
     def flush(self) -> None:
@@ -61,26 +57,33 @@ class _Output:
                 except OSError:
                     DROPPED.inc(self._backlog.count(b"\n"))
                     self._backlog.clear()
-                self._next_flush = time.monotonic() + _BATCH_SECONDS
 
 
 _output = _Output(2)
 
 
 def write(level: str, message: str, **fields: object) -> None:
-    """For a record on every request, where `logging` would cost three times as much."""
-    record = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
-    _output.add(_as_ascii_json(record) + b"\n", urgent=level != "info")
+    _output.add(_line(level, message, fields), at_once=True)
 
 
-def _as_ascii_json(record: dict[str, object]) -> bytes:
+def write_soon(level: str, message: str, **fields: object) -> None:
+    """For a record on every request. It waits for others, or for the worker's next `flush`.
+
+    A write for each would slow reviews by 8% or more.
+    """
+    _output.add(_line(level, message, fields), at_once=False)
+
+
+def _line(level: str, message: str, fields: dict[str, object]) -> bytes:
     """All but printable ASCII is escaped, so that no name can send control codes to a terminal."""
+    record = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
     with suppress(UnicodeError):  # From a file name that is not UTF-8.
         line = _ENCODER.encode(record)
         if line.isascii() and b"\x7f" not in line:
-            return line
+            return line + b"\n"
     # msgspec is ten times as fast, but escapes only what JSON requires.
-    return json.dumps(msgspec.to_builtins(record, enc_hook=str), separators=(",", ":")).encode()
+    text = json.dumps(msgspec.to_builtins(record, enc_hook=str), separators=(",", ":"))
+    return text.encode() + b"\n"
 
 
 def flush() -> None:
