@@ -21,7 +21,8 @@ class BufferedSocket(ssl.SSLSocket):
         return super().recv(buflen, flags)
 
     def close(self) -> None:
-        with suppress(OSError):  # The client may have gone.
+        with suppress(OSError):  # The client may have gone, or stopped reading.
+            self.settimeout(1)
             self._flush()
         super().close()
 
