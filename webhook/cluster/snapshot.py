@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import quote
 
+import msgspec
+
 from webhook.capacity.blockers import DisruptionBudget
 from webhook.capacity.volumes import CSINode, PersistentVolume, Storage, claims_of
 from webhook.cluster import paths
 from webhook.cluster.api import Api, ClusterError
-from webhook.kube.objects import Namespace, Node, Pod, PriorityClass, RuntimeClass
+from webhook.kube.objects import Namespace, Node, Pod, PriorityClass, RuntimeClass, Toleration
 from webhook.kube.pod import slim
 from webhook.snapshot.cluster import Snapshot
 from webhook.snapshot.installation import Installation
@@ -47,7 +49,14 @@ def read_snapshot(api: Api, install: Installation, with_pods: bool = True) -> Sn
 
 
 def pods(api: Api, fields: str = UNFINISHED) -> list[Pod]:
-    return [slim(pod) for pod in api.items(paths.PODS, shape=Pod, fieldSelector=fields)]
+    """Treat them as read-only: to save memory, pods with equal tolerations share one list."""
+    listed = []
+    shared: dict[bytes, list[Toleration]] = {}
+    for pod in api.items(paths.PODS, shape=Pod, fieldSelector=fields):
+        if own := pod["spec"].get("tolerations"):
+            pod["spec"]["tolerations"] = shared.setdefault(msgspec.json.encode(own), own)
+        listed.append(slim(pod))
+    return listed
 
 
 def pods_named(api: Api, name: str, namespace: str | None) -> list[Pod]:

@@ -58,10 +58,10 @@ class _Comparison:
 
     def triggers(self, pod: Pod) -> Iterator[tuple[Trigger, str]]:
         cluster, spec = self._cluster, pod["spec"]
-        stamped, wanted = annotation(pod, HASH_ANNOTATION), self._wanted(pod, self._rules)
+        stamped, wanted = annotation(pod, HASH_ANNOTATION), self._wanted(pod)
         if wanted.outcome == "skipped" or not (stamped or wanted.rules):
             return
-        if self._judge.is_in_step(pod, self._rules, wanted):
+        if stamped == wanted.placement_hash or self._judge.is_in_step(pod, self._rules):
             # The hash is the same whether or not the companion was working.
             companion = cluster.install.companion
             if wanted.packed and spec["schedulerName"] != companion and cluster.install.scheduler:
@@ -81,15 +81,13 @@ class _Comparison:
         if node and (reason := misfit(spec, node)):
             yield "node", reason
 
-    def _wanted(self, pod: Pod, rules: Rules) -> Decision:
+    def _wanted(self, pod: Pod) -> Decision:
         if pod["metadata"]["namespace"] in self._cluster.opted_in:
-            return self._judge.decide(pod, rules)
+            return self._judge.decide(pod, self._rules)
         return Decision("unmatched")
 
     def _is_in_step_with_live_rules(self, pod: Pod) -> bool:
-        if self._live is None:
-            return True
-        return self._judge.is_in_step(pod, self._live, self._wanted(pod, self._live))
+        return self._live is None or self._judge.is_in_step(pod, self._live)
 
     def _difference(self, pod: Pod, wanted: Decision) -> str:
         placed_by = annotation(pod, RULES_ANNOTATION)

@@ -84,7 +84,7 @@ def explain_live(
         pod,
         decision,
         _misses(pod, rules, pod["metadata"]["namespace"], judge.facts, decision),
-        judge.is_in_step(pod, rules, decision),
+        judge.is_in_step(pod, rules),
         judge.why_not_packed(pod, rules, decision),
         wait,
     )

@@ -10,10 +10,13 @@ from webhook.names import HASH_ANNOTATION
 from webhook.placement.decide import decide
 from webhook.placement.decision import Decision
 from webhook.placement.facts import Companion, Facts
+from webhook.placement.plan import plan_for
 from webhook.reports.pods import annotation
 from webhook.rules import config_map
 from webhook.rules.load import load_rules
+from webhook.rules.matching import Subject
 from webhook.rules.model import Rule, Rules
+from webhook.rules.shortlist import shortlist
 from webhook.snapshot.cluster import Snapshot, minor_version
 from webhook.snapshot.installation import Installation
 from webhook.yamlfile.document import BadFile
@@ -46,15 +49,18 @@ class Judge:
     def decide(self, pod: Pod, rules: Rules) -> Decision:
         return decide(as_created(pod), rules, pod["metadata"]["namespace"], self.facts)
 
-    def is_in_step(self, pod: Pod, rules: Rules, decision: Decision) -> bool:
+    def is_in_step(self, pod: Pod, rules: Rules) -> bool:
         """Whether the pod was placed by rules that asked for what these do."""
-        stamp = annotation(pod, HASH_ANNOTATION)
-        if stamp == decision.placement_hash:
+        namespace, stamp = pod["metadata"]["namespace"], annotation(pod, HASH_ANNOTATION)
+        subject = Subject(pod, namespace, self.facts.namespace_labels.get(namespace))
+        candidates = shortlist(rules, subject)
+        matching = tuple(rule for rule in candidates if not rule.audit and not rule.miss(subject))
+        if not matching or namespace not in self._cluster.opted_in:
+            return not stamp
+        if stamp == plan_for(matching, subject.role).hash:
             return True
         # 0.1.0 gave a job with no requests a spread over nodes, and counted that in its hash.
-        if decision.rules and pod["spec"].get("topologySpreadConstraints"):
-            return stamp == self.decide(pod, (_spread_every_pod(), *rules)).placement_hash
-        return False
+        return stamp == plan_for((_spread_every_pod(), *matching), subject.role).hash
 
     def why_not_packed(self, pod: Pod, rules: Rules, decision: Decision) -> Unpacked | None:
         install = self._cluster.install
@@ -70,7 +76,7 @@ class Judge:
             return Unpacked("never-placed", "the webhook missed it, or it is older than its rule")
         if decision.reason:
             return Unpacked(decision.reason, decision.detail)
-        if not self.is_in_step(pod, rules, decision):
+        if not self.is_in_step(pod, rules):
             return Unpacked("earlier-rules", "the rules have changed since it was placed")
         if not install.scheduler:
             return Unpacked("switched-off", "the companion is switched off")
