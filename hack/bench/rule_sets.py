@@ -22,7 +22,7 @@ def many_rules() -> str:
             # No index helps with a leading *, so these are tried on every pod.
             [{"namespaces": [f"project-{n}"]}, {"images": [f"*/tool-{n}:*"]}],
         ]
-    rules = [
+    rules: list[Json] = [
         {
             "name": f"rule-{n}",
             "match": [{"workloads": ["gitlab-runner"], **block} for block in match],
