@@ -12,7 +12,7 @@ def main() -> int:
     if os.geteuid() != 0:
         sys.exit("make test-node needs root, to give its user namespace 70,000 unprivileged ids.")
     # The sandbox has no network.
-    for name in ("etcd", "helm", "helm3", "kubectl"):
+    for name in ("etcd", "helm", "kubectl"):
         binaries.tool(name)
     cluster.container_runtime()
     images.fetch()

@@ -1,6 +1,6 @@
 """The image and the chart as real pods: in-cluster tokens, probes, and a read-only root."""
 
-import requests
+import pytest
 
 from hack.api import loopback_session
 from hack.node.release import job
@@ -43,8 +43,9 @@ def test_doctor_finds_nothing_wrong(cluster, installed):
     assert result.exit_code == 0, result.output
 
 
-def test_each_components_metrics_can_be_scraped_with_no_token(cluster, installed, recwarn):
-    def scrape(component, scheme, port, path="metrics") -> requests.Response:
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS request")
+def test_each_components_metrics_can_be_scraped_with_no_token(cluster, installed):
+    def scrape(component, scheme, port, path="metrics"):
         address = pods_of(cluster, component)[0]["status"]["podIP"]
         # The scheduler signs its own certificate.
         return loopback_session().get(f"{scheme}://{address}:{port}/{path}", verify=False)

@@ -3,6 +3,8 @@
 tests/chart/test_upgrade.py shows that each way of passing the values renders the same objects.
 """
 
+from base64 import b64decode
+
 from hack import previous
 from hack.install import RULES
 from hack.node.release import job
@@ -10,7 +12,8 @@ from hack.process import wait_for
 from tests.samples import rules_text
 from webhook import __version__
 from webhook.cluster import paths
-from webhook.names import CA_SECRET, NAME, RULES_ANNOTATION, RULES_KEY
+from webhook.names import CA_SECRET, COMPANION, NAME, RULES_ANNOTATION, RULES_KEY
+from webhook.tls import authorities
 
 EDITED = rules_text({"name": "edited", "presets": ["binpack", "no-evict"]})
 
@@ -19,7 +22,11 @@ def test_an_upgrade_under_steady_jobs_loses_no_job_rule_or_ca(cluster, release, 
     api = cluster.api
 
     def stored():
-        return api.get(RULES)["data"], api.get(f"{paths.secrets(NAME)}/{CA_SECRET}")["data"]
+        secret = api.get(f"{paths.secrets(NAME)}/{CA_SECRET}")["data"][authorities.SECRET_KEY]
+        # Not when each was first trusted: that starts again once the guard's caBundle is filled.
+        cas = [(ca.certificate, ca.key) for ca in authorities.decode(b64decode(secret))]
+        assert cas
+        return api.get(RULES)["data"], cas
 
     def webhook_image():
         deployment = api.get(f"{paths.deployments(NAME)}/{NAME}")
@@ -45,9 +52,5 @@ def test_an_upgrade_under_steady_jobs_loses_no_job_rule_or_ca(cluster, release, 
     rules = [pod["metadata"].get("annotations", {}).get(RULES_ANNOTATION) for pod in jobs]
     assert rules == ["edited"] * len(jobs)
     assert stored() == before
-    print(
-        len(jobs),
-        "jobs;",
-        sum(p["spec"]["schedulerName"] != "default-scheduler" for p in jobs),
-        "packed",
-    )
+    packed = [pod for pod in jobs if pod["spec"]["schedulerName"] == COMPANION]
+    print(f"{len(jobs)} jobs ran during the upgrade, and {len(packed)} of them were packed")
