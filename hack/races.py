@@ -24,7 +24,7 @@ from webhook.kube.pod import DEFAULT_SCHEDULER
 
 GPU = "nvidia.com/gpu"
 _PRIORITIES = {"race-service": 1000, "race-placeholder": -10}
-_QUIET_SECONDS = 0.5
+_QUIET_SECONDS = 1  # A pod's first backoff.
 _namespaces = itertools.count()
 
 Amounts = dict[str, int]  # Whole CPUs, GiB, devices, pods, or 1 of a host port such as "port 80".
@@ -81,6 +81,9 @@ class Race:
         self._informer.start()
         try:
             self._informer.wait_until_synced(30)
+            # With no node at all, the first new one would have every trial's pods retried. The two
+            # schedulers would then back off for different times, and seldom meet.
+            self.add_node(f"{self.namespace}-full", {"pods": 0})
             scene(self)
             self.settle()
             needless = self._departures - self.expected_departures
@@ -129,6 +132,20 @@ class Race:
             return all(key in self._pods and self._pods[key].node for key in keys)
 
         wait_for(are_bound, "the pods to be bound", 90)
+
+    def start_pods(self) -> None:
+        """Reports on the bound pods each second, as a kubelet does while it starts them.
+
+        Only such a report tells a scheduler that was refused a host port that the port is taken.
+        """
+        for report in range(60):
+            time.sleep(1)
+            for key, pod in list(self._pods.items()):
+                if pod.node:
+                    path = f"{paths.pods(self.namespace)}/{key.partition('/')[2]}/status"
+                    self.api.patch(path, {"status": {"message": f"report {report}"}})
+            if not self._unmarked_since:
+                return
 
     def settle(self) -> None:
         """Waits until no room is unused, and each pod still waiting is marked Unschedulable."""
@@ -205,6 +222,7 @@ def other_things_run_out(race: Race) -> None:
     race.each(lambda trial: race.add_others(trial, 2, wants(trial)))
     race.settle()
     race.each(lambda trial: race.add_node(trial, {scarce[trial]: 1}))
+    race.start_pods()
 
 
 def tainted_pool(race: Race) -> None:

@@ -112,6 +112,15 @@ def test_host_ports_conflict_as_they_do_for_the_kubelet(cluster, taken, wanted, 
     assert cluster.refuses(pod("b", "packer", ports=(HostPort(*wanted),))) == conflicts
 
 
+def test_a_rivals_host_port_counts_for_as_long_as_it_has_it(cluster):
+    ports = (HostPort(80, "TCP", "0.0.0.0"),)
+    rival = cluster.run(pod("a", "default", ports), age=10 * RECENT_SECONDS)
+    assert cluster.refuses(pod("b", "packer", ports))
+    assert not cluster.refuses(pod("c", "third", ports))
+    cluster.delete(rival)
+    assert not cluster.refuses(pod("b", "packer", ports))
+
+
 def test_a_binding_is_counted_once_before_and_after_the_watch_shows_it(cluster):
     first = cluster.store(pod("a", "default", cpu=2))
     cluster.admit(first)

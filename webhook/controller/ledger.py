@@ -158,11 +158,19 @@ class Ledger:
         self, holdings: list[Holding], pod: PodRecord, allocatable: Allocatable, now: float
     ) -> Shortage | None:
         shortage = None
-        for what, takers in _lacking(pod.claim, holdings, allocatable).items():
+        for name, takers in _lacking(pod.claim, holdings, allocatable).items():
             for taker in takers:
                 if now - taker.since < RECENT_SECONDS and self._are_rivals(taker.pod, pod):
-                    return Shortage(what, taker.pod.scheduler)
-            shortage = Shortage(what, None)
+                    return Shortage(name, taker.pod.scheduler)
+            shortage = Shortage(name, None)
+        # However old the rival is. A scheduler that is refused a port marks it as free, and goes on
+        # choosing that node until the pod that has the port next changes.
+        for port in pod.claim.ports:
+            for holder, _ in holdings:
+                if any(port.conflicts_with(taken) for taken in holder.claim.ports):
+                    if self._are_rivals(holder, pod):
+                        return Shortage(f"host port {port.number}", holder.scheduler)
+                    shortage = Shortage(f"host port {port.number}", None)
         return shortage
 
 
@@ -175,7 +183,7 @@ def _hold(holdings: dict[str, Holding], pod: PodRecord, since: float) -> None:
 def _lacking(
     claim: Claim, holdings: list[Holding], allocatable: Allocatable
 ) -> dict[str, list[Holding]]:
-    """Each thing that the claim would not get, and those who have it."""
+    """Each resource that the claim would not get, and those who have it."""
     lacking = {}
     for name, amount in claim.amounts.items():
         if name not in allocatable:  # The kubelet ignores a resource that its node does not list.
@@ -183,7 +191,4 @@ def _lacking(
         takers = [holding for holding in holdings if name in holding.pod.claim.amounts]
         if amount + sum(taker.pod.claim.amounts[name] for taker in takers) > allocatable[name]:
             lacking[name] = takers
-    for port in claim.ports:
-        if takers := [h for h in holdings if any(map(port.conflicts_with, h.pod.claim.ports))]:
-            lacking[f"host port {port.number}"] = takers
     return lacking
