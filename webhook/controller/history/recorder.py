@@ -53,7 +53,7 @@ class Recorder:
         self.listed: set[str] = set()
         self._context, self._used_by = context, used_by
         self._pools = Pools(time.monotonic)
-        # With its pool, as its node may be deleted before it is.
+        # Each with its pool, since a node can be deleted before its pods are.
         self._running: dict[str, tuple[BoundPod, str | None]] = {}
         self._last_census = -math.inf
         self._has_logged = False
