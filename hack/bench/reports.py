@@ -16,7 +16,7 @@ from hack.samples import sample_pod
 from webhook.cluster import paths
 from webhook.names import ENABLED_LABEL
 
-NODE_COUNTS = (50, 250, 500)
+NODE_COUNTS = (50, 500)
 PODS_A_NODE = 10
 NAMESPACES = 20
 # The large sample pod requires these.
