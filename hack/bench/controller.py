@@ -1,4 +1,4 @@
-"""Measures the controller on a real control plane: races, fallback, speed and memory."""
+"""Measures the controller on a real control plane: fallback, races, speed and memory."""
 
 import signal
 import statistics
@@ -90,11 +90,11 @@ def _controller_killed(install: Install) -> Iterator[None]:
 
 # Each with the seconds within which new jobs must fall back.
 EVENTS: dict[str, tuple[Callable[[Install], AbstractContextManager[None]], int]] = {
-    "The guard's registration is deleted": (Install.guard_unregistered, 7),
     "The companion freezes": (_companion_frozen, 7),
     "The companion may not bind": (_companion_unable_to_bind, 20),
     "The controller hangs": (_controller_hung, 7),
     "The controller is killed": (_controller_killed, 7),
+    "The guard's registration is deleted": (Install.guard_unregistered, 7),
 }
 
 
@@ -219,7 +219,7 @@ def memory(install: Install, sizes: Sizes) -> Iterator[str]:
         yield f"at most {limit} MiB"
 
 
-PARTS = {part.__name__: part for part in (races, fallback, burst, latency, memory)}
+PARTS = {part.__name__: part for part in (fallback, races, burst, latency, memory)}
 
 
 @click.command(help=__doc__)
