@@ -70,7 +70,20 @@ def test_a_namespaces_label_change_is_honoured(install, rules_on_a_job):
     wait_for(lambda: rules_on_a_job() is None, "the label's removal")
 
 
-def class_on_a_job(install, field):
+@pytest.mark.usefixtures("rules_on_a_job")
+def test_a_field_of_newer_versions_is_set_once_the_version_is_known(install):
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": "topology.kubernetes.io/zone",
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": {"app": "ci"}},
+        "matchLabelKeys": ["pipeline"],
+    }
+    install.set_rules(named("spread", set={"topologySpreadConstraints": [spread]}))
+    wait_for(lambda: on_a_job(install, "topologySpreadConstraints") == [spread], "the constraint")
+
+
+def on_a_job(install, field):
     return install.api.create_pod("ci", job(), dry_run=True)["spec"].get(field)
 
 
@@ -85,10 +98,10 @@ def class_on_a_job(install, field):
 def test_a_class_is_set_only_while_it_exists(install, field, collection, body):
     def is_set():
         with suppress(Refused):  # The API server's own cache of classes may lag behind ours.
-            return class_on_a_job(install, field) == "special"
+            return on_a_job(install, field) == "special"
 
     install.set_rules(named("classy", set={field: "special"}))
-    assert class_on_a_job(install, field) is None
+    assert on_a_job(install, field) is None
     install.api.create(collection, {"metadata": {"name": "special"}, **body})
     wait_for(is_set, "the class")
     install.api.delete(f"{collection}/special")
@@ -106,10 +119,10 @@ def test_without_permission_to_list_classes_it_is_ready_and_sets_none(install, r
         restart_webhook(install)
         install.webhook.process.wait_until(install.webhook.is_ready)
         wait_for(lambda: rules_on_a_job() == "classy", "a placed pod")
-        assert class_on_a_job(install, "priorityClassName") is None
+        assert on_a_job(install, "priorityClassName") is None
     finally:
         install.api.patch(role, {"rules": granted})
-    wait_for(lambda: class_on_a_job(install, "priorityClassName"), "the class", 60)
+    wait_for(lambda: on_a_job(install, "priorityClassName"), "the class", 60)
 
 
 def test_a_deleted_config_map_comes_back_with_its_rules(install, rules_on_a_job):
