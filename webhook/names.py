@@ -10,6 +10,8 @@ COLOCATE_LABEL = "jobpack.io/colocate"
 RULES_ANNOTATION = "jobpack.io/rules"
 HASH_ANNOTATION = "jobpack.io/placement-hash"
 LEARNT_ANNOTATION = "jobpack.io/learnt-requests"  # The containers whose requests were learnt.
+# Only where the requests that rules gave would make another container look like the main one.
+MAIN_ANNOTATION = "jobpack.io/main-container"
 
 # A dry-run pod with this annotation always gets this warning back, which proves the whole path.
 PROBE_ANNOTATION = "jobpack.io/probe"

@@ -6,17 +6,18 @@ rules:
   - name: gpu-jobs
     match:
       workloads: &jobs [gitlab-runner, jupyterhub]
-      resources: [nvidia.com/gpu]
+      resources: &gpus [nvidia.com/gpu, amd.com/gpu]
     presets: [binpack, no-evict]
     set:
       nodePool: {labels: {pool: gpu}, match: require}
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+        - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
   - name: other-jobs
     match:
       workloads: *jobs
     exclude:
-      resources: [nvidia.com/gpu]
+      resources: *gpus
     presets: [binpack, no-evict]
     set:
       affinity:

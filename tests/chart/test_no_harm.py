@@ -4,6 +4,8 @@ import random
 from collections import Counter
 from statistics import mean
 
+import pytest
+
 from hack import ROOT
 from hack.samples import sample_pod
 from tests.chart.twins import SIDES, node_of, per_node
@@ -66,10 +68,19 @@ def test_a_stock_job_leaves_room_for_another_webhooks_hostname_spread(twins):
     assert twins.api.create_pod("control-0", later, dry_run=True)
 
 
-def test_each_actions_runner_has_room_beside_it_for_its_jobs_pod(twins):
-    twins.install.set_rules(EVERY_JOB)
+def test_colocate_does_not_pile_stock_jobs_beside_a_sized_one(twins):
+    twins.install.set_rules(rules_text({"presets": ["colocate"]}))
     twins.add_nodes(plain(4))
-    runners = twins.run([sample_pod("arc-runner-kubernetes-mode")] * 8)
+    twins.run([job()])
+    for pods in twins.run([STOCK] * 24):
+        assert max(per_node(pods).values()) <= 9
+
+
+@pytest.mark.parametrize(("presets", "count"), [(["binpack"], 8), (["binpack", "one-per-node"], 4)])
+def test_each_actions_runners_job_can_join_it_on_its_node(twins, presets, count):
+    twins.install.set_rules(rules_text({"presets": presets}))
+    twins.add_nodes(plain(4))
+    runners = twins.run([sample_pod("arc-runner-kubernetes-mode")] * count)
     for side, placed in zip(SIDES, runners, strict=True):
         container = {"name": "job", "image": "i", "resources": {"requests": {"cpu": "4"}}}
         followers = [

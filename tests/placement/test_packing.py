@@ -12,6 +12,12 @@ from webhook.placement.facts import Companion
 PAUSE = {"runner.gitlab.com/pause-pod": "true"}
 
 
+def under_a_pod_level_limit(filled_in):
+    """The API server fills in the pod-level request from the containers'."""
+    containers = [container("build"), container("helper", cpu="200m")]
+    return job(containers=containers, resources={"limits": {"cpu": "8"}, **filled_in})
+
+
 def notebook(**requests):
     pod = case("notebook-memory-only")
     pod["spec"]["containers"] = [container("notebook", **requests)]
@@ -48,6 +54,9 @@ def test_a_job_that_its_requests_bound_is_packed(pod):
         (job(containers=[container("build", {"nvidia.com/gpu": 0})]), "unsized"),
         (job(containers=[container("build")], initContainers=[container("i", cpu="4")]), "unsized"),
         (sample_pod("jenkins-agent"), "unsized"),
+        (under_a_pod_level_limit({}), "unsized"),
+        (under_a_pod_level_limit({"requests": {"cpu": "200m"}}), "unsized"),
+        (sample_pod("tekton-affinity-assistant"), "followed"),
         (notebook(memory="100M"), "unsized"),
         (sample_pod("arc-runner-kubernetes-mode"), "followed"),
         (sample_pod("tekton-taskrun"), "tied"),
@@ -102,5 +111,5 @@ def test_a_placeholder_goes_where_its_jobs_would():
 
 def test_colocate_does_not_draw_unsized_jobs_together_either():
     after, decision = place(case("helper-only"), {"presets": ["colocate"]})
-    assert ("affinity" in after["spec"], codes(decision)) == (False, ["term-left-out"])
+    assert (after, codes(decision)) == (case("helper-only"), ["term-left-out"])
     assert "affinity" in place(job(), {"presets": ["colocate"]})[0]["spec"]

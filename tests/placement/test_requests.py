@@ -221,3 +221,12 @@ def test_a_learnt_request_is_bounded_valid_and_settled_by_the_first_pass(
         needed = effective_requests(after["spec"])
         assert needed.get("cpu", 0) <= parse_quantity(room[0])
         assert needed.get("memory", 0) <= parse_quantity(room[1])
+
+
+def test_a_service_that_gains_requests_does_not_become_the_main_container():
+    pod = job(containers=[container("maven"), container("postgres")])
+    entry = {"name": "postgres", "defaultRequests": DEFAULTS}
+    rules = rules_of(BINPACK | {"set": {"containers": [entry]}})
+    once, first = admit(pod, rules)
+    _, second = admit(once, rules)
+    assert (first.reason, second.reason, second.patch) == ("unsized", "unsized", [])

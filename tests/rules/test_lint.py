@@ -37,6 +37,16 @@ def test_a_spread_with_no_selector_is_warned_of_at_its_line():
         ({"set": {"defaultRequests": {"cpu": "100m"}}}, "too small to get a job packed"),
         ({"override": ["requests"]}, "this rule sets no requests"),
         ({"match": {"annotations": {"ref": "^release/.*$"}}}, "not a regular expression"),
+        ({"match": {"annotations": {"ref": "(main|master)"}}}, "not a regular expression"),
+        ({"match": {"annotations": {"ref": "v[0-9]+"}}}, "not a regular expression"),
+        ({"set": {"learnRequests": {"max": {"cpu": "100m", "memory": "1Gi"}}}}, "too small"),
+        (
+            {
+                "match": {"workloads": "tekton", "images": "*kaniko*"},
+                "set": {"nodeSelector": {"a": "b"}},
+            },
+            "waits for ever",
+        ),
         ({"match": {"images": ["!alpine"]}}, "negates nothing"),
         ({"match": {"images": ["{a,b}" * 7]}}, "just text"),
         ({"match": {"ownerKinds": ["CronJob"]}}, "owned by a Job"),
@@ -55,5 +65,6 @@ def test_a_slip_gets_one_warning(rule, message):
 def test_nothing_that_we_ship_gets_a_warning():
     texts = [path.read_bytes() for path in ROOT.glob("config/examples/*.yaml")]
     texts += [rules_text({"set": preset["set"]}) for preset in PRESETS.values()]
-    texts.append(rules_text({"match": {"images": ["python:3.*", "v*.*"]}, "presets": ["binpack"]}))
+    globs = ["python:3.*", "v*.*", "v{1,2}.*", "v[0-9].*", "*.example.*"]
+    texts.append(rules_text({"match": {"images": globs}, "presets": ["binpack"]}))
     assert [warning for text in texts for warning in check_rules(text).warnings] == []

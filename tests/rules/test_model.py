@@ -31,6 +31,7 @@ CRITERIA = [
     ("annotations", {"ref": "release/*"}, {"ref": "release/*", "other": "*"}),
     ("labels", {"tier": ["slow", "f*"]}, {"tier": "slow|medium"}),
     ("images", ["docker:*dind*"], "docker:*rootless"),
+    ("images", "docker.io/library/alpine", "docker.io/other/alpine"),
     ("nodeSelector", {"kubernetes.io/os": "windows"}, {"kubernetes.io/os": "linux"}),
     ("ownerKinds", "Job", ["StatefulSet"]),
     ("serviceAccounts", ["def*"], "deployer"),

@@ -71,12 +71,24 @@ def required_values(node_selector: Mapping[str, str], terms: list[NodeTerm], key
     if key in node_selector:
         return {node_selector[key]}
     values: set[str] = set()
-    for wanted in alternatives(terms):
-        listed = [r.values for r in wanted if r.key == key and r.operator == "In"]
-        if not listed:
+    for term in terms:
+        listed = _values_listed(term, key)
+        if listed:
+            values |= set.intersection(*listed)
+        elif term.get("matchExpressions") or term.get("matchFields"):
             return set()
-        values |= frozenset.intersection(*listed)
     return values
+
+
+def _values_listed(term: NodeTerm, key: str) -> list[set[str]]:
+    """The values of each of the term's In expressions for that label, or for NODE_NAME."""
+    if key == NODE_NAME:
+        expressions, key = term.get("matchFields", ()), "metadata.name"
+    else:
+        expressions = term.get("matchExpressions", ())
+    return [
+        set(e.get("values", ())) for e in expressions if e["key"] == key and e["operator"] == "In"
+    ]
 
 
 def describe(node_selector: Mapping[str, str], terms: list[NodeTerm]) -> str:

@@ -47,6 +47,6 @@ def _asks_for_gke_spot(spec: PodSpec, plan: Plan, nodes: Narrowed) -> bool:
 
 def _names_gke_spot(term: NodeTerm) -> bool:
     return any(
-        operator == "In" and values == {_GKE_SPOT.get(key)}
-        for key, operator, values in node_affinity.requirements(term)
+        each["operator"] == "In" and each.get("values") == [_GKE_SPOT.get(each["key"])]
+        for each in term.get("matchExpressions", ())
     )

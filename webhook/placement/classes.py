@@ -28,7 +28,7 @@ def priority_class(spec: PodSpec, wanted: ClassName | None, facts: Facts) -> Cla
     if own and not (known and own in known and known[own].get("globalDefault")):
         return ClassChange()
     if known is not None and wanted.name not in known:
-        return _left_out("priority", wanted, "there is no such class")
+        return _left_out("priority", wanted, "no such class is known")
     # It rejects a pod in which these two differ from its class's.
     patch = [remove(f"/spec/{key}") for key in ("priority", "preemptionPolicy") if key in spec]
     return ClassChange(patch + extend(spec, "/spec", {"priorityClassName": wanted.name}))
@@ -44,7 +44,7 @@ def runtime_class(
     if facts.runtime_classes is not None:
         found = facts.runtime_classes.get(wanted.name)
     if found is None:
-        return _left_out("runtime", wanted, "there is no such class"), spec
+        return _left_out("runtime", wanted, "no such class is known"), spec
     result = _with_class(spec, found)
     selector, terms = result["nodeSelector"], node_affinity.required_terms(spec)
     keeps_own = spec.get("nodeSelector", {}).items() <= selector.items()

@@ -11,20 +11,27 @@ from webhook.kube.pod import (
     MIRROR_ANNOTATION,
     annotation_bytes,
 )
-from webhook.names import HASH_ANNOTATION, LEARNT_ANNOTATION, RULES_ANNOTATION, SKIP_LABEL
+from webhook.names import (
+    HASH_ANNOTATION,
+    LEARNT_ANNOTATION,
+    MAIN_ANNOTATION,
+    RULES_ANNOTATION,
+    SKIP_LABEL,
+)
 from webhook.placement import classes, merge, requests
 from webhook.placement.annotations import annotations_for
 from webhook.placement.constraints import Narrowed, narrow
 from webhook.placement.decision import Changes, Decision, Notice, left_as_it_came
 from webhook.placement.facts import CompanionFault, Facts
 from webhook.placement.learnt import with_learnt_size
-from webhook.placement.packing import WhyNot, choose_scheduler, risk_of_packing
+from webhook.placement.left_out import without_harmful_terms
+from webhook.placement.packing import WhyNot, choose_scheduler, is_tied, risk_of_packing
 from webhook.placement.patch import extend
 from webhook.placement.plan import Plan, plan_for
 from webhook.rules.matching import LABELS_UNKNOWN, Subject
 from webhook.rules.model import Rules
 from webhook.rules.shortlist import shortlist
-from webhook.rules.workloads import job_name
+from webhook.rules.workloads import job_name, recognise
 
 _COMPANION_FAULTS = get_args(CompanionFault)
 
@@ -70,23 +77,22 @@ def _place(subject: Subject, rules: Rules, every_rule: Rules, facts: Facts) -> D
     metadata, spec = subject.pod["metadata"], subject.pod["spec"]
     plan = plan_for(rules, subject.role)
 
+    # Each step needs the one before: a class has nodes, nodes cap a size, a size allows packing.
     priority = classes.priority_class(spec, plan.priority_class, facts)
     runtime, with_class = _runtime_class(subject, plan, every_rule, facts)
     selector, terms = with_class.get("nodeSelector", {}), node_affinity.required_terms(spec)
     nodes = narrow(selector, terms, plan.constraints, "the pod's own")
     sized, learnt = _size(subject, _on_nodes(with_class, plan, nodes), plan, facts)
     risk = _risk(subject, sized.spec, rules, plan)
-    scheduler, why_not = choose_scheduler(spec, plan, facts.companion, risk)
-    affinity, terms_left_out = merge.merge_affinity(
-        spec, plan, nodes, facts.minor_version, bool(risk)
-    )
-    spread, spreads_left_out = merge.merge_spread(spec, plan, facts.minor_version)
+    tied = is_tied(spec)
+    scheduler, why_not = choose_scheduler(spec, plan, facts.companion, risk, tied)
+    if subject.role == "assistant" and plan_for(rules, "job").scheduler:
+        why_not = risk  # Its share of the rules names no scheduler, for this very reason.
+    plan = without_harmful_terms(plan, facts.minor_version, bool(risk), tied)
 
     own_annotations = metadata.get("annotations", {})
     annotations = annotations_for(own_annotations, spec, plan, nodes)
-    stamps = {RULES_ANNOTATION: ",".join(rule.name for rule in rules), HASH_ANNOTATION: plan.hash}
-    if learnt:
-        stamps[LEARNT_ANNOTATION] = ",".join(learnt)
+    stamps = _stamps(subject, rules, plan, sized, learnt)
     if annotation_bytes(own_annotations | annotations | stamps) > MAX_ANNOTATION_BYTES:
         detail = "its annotations would grow past the 256 KiB that Kubernetes allows"
         return left_as_it_came("skipped", "annotations-too-large", detail)
@@ -100,12 +106,13 @@ def _place(subject: Subject, rules: Rules, every_rule: Rules, facts: Facts) -> D
         "runtimeClassName": runtime.patch,
         "tolerations": merge.merge_tolerations(spec, plan.tolerations),
         "nodeSelector": extend(spec, "/spec", {"nodeSelector": new_keys}),
-        "affinity": affinity,
-        "topologySpreadConstraints": spread,
+        "affinity": merge.merge_affinity(spec, plan, nodes),
+        "topologySpreadConstraints": merge.merge_spread(spec, plan),
         "requests": sized.patch,
         "labels": extend(metadata, "/metadata", {"labels": new_labels}),
         "annotations": extend(metadata, "/metadata", {"annotations": annotations}),
     }
+    # By the time of the stamps, the patch above has made the mapping if the pod had none.
     annotated = {"annotations": own_annotations} if annotations else metadata
     decision = Decision(
         "packed",
@@ -115,9 +122,20 @@ def _place(subject: Subject, rules: Rules, every_rule: Rules, facts: Facts) -> D
         rules=[rule.name for rule in rules],
         placement_hash=plan.hash,
     )
-    decision.warnings += terms_left_out + spreads_left_out
     _conclude(decision, why_not, subject)
     return decision
+
+
+def _stamps(
+    subject: Subject, rules: Rules, plan: Plan, sized: requests.Sized, learnt: list[str]
+) -> dict[str, str]:
+    stamps = {RULES_ANNOTATION: ",".join(rule.name for rule in rules), HASH_ANNOTATION: plan.hash}
+    if learnt:
+        stamps[LEARNT_ANNOTATION] = ",".join(learnt)
+    main = subject.recognised.main
+    if sized.patch and recognise({**subject.pod, "spec": sized.spec}).main != main:
+        stamps[MAIN_ANNOTATION] = main
+    return stamps
 
 
 def _conclude(decision: Decision, why_not: WhyNot | None, subject: Subject) -> None:

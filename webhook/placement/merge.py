@@ -9,19 +9,12 @@ from webhook.kube.objects import (
     NodeTerm,
     PodAffinity,
     PodSpec,
-    PodTerm,
     Toleration,
 )
-from webhook.names import COLOCATE_LABEL
 from webhook.placement.constraints import Constraint, Narrowed
-from webhook.placement.decision import Notice
 from webhook.placement.patch import Patch, copy, extend, remove
-from webhook.placement.plan import POD_AFFINITIES, Plan, PodAffinityTerms, spread_identity
+from webhook.placement.plan import Plan, PodAffinityTerms, spread_identity
 
-# The first minor versions that have matchLabelKeys. An older API server drops the field without a
-# word, and the term then covers every pod that its selector does.
-_LABEL_KEYS_IN_SPREAD = 27
-_LABEL_KEYS_IN_AFFINITY = 31
 _TERMS_PATH = f"/spec/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms"
 
 
@@ -45,39 +38,29 @@ def merge_tolerations(spec: PodSpec, wanted: list[Toleration]) -> Patch:
     return removals + extend(spec, "/spec", {"tolerations": added})
 
 
-def merge_spread(spec: PodSpec, plan: Plan, minor: int | None) -> tuple[Patch, list[Notice]]:
+def merge_spread(spec: PodSpec, plan: Plan) -> Patch:
+    if not plan.spread:
+        return []
     present = set(map(spread_identity, spec.get("topologySpreadConstraints", ())))
-    added, warnings = [], []
-    for identity, constraint in plan.spread.items():
-        if identity in present:
-            continue
-        if "matchLabelKeys" in constraint and minor and minor < _LABEL_KEYS_IN_SPREAD:
-            warnings.append(_too_new("a topology spread constraint", _LABEL_KEYS_IN_SPREAD))
-        else:
-            added.append(constraint)
-    return extend(spec, "/spec", {"topologySpreadConstraints": added}), warnings
+    added = [constraint for identity, constraint in plan.spread.items() if identity not in present]
+    return extend(spec, "/spec", {"topologySpreadConstraints": added})
 
 
-def merge_affinity(
-    spec: PodSpec, plan: Plan, nodes: Narrowed, minor: int | None, may_crowd: bool
-) -> tuple[Patch, list[Notice]]:
-    """`may_crowd` is for a pod that must not be drawn to others, as `colocate` would draw it."""
+def merge_affinity(spec: PodSpec, plan: Plan, nodes: Narrowed) -> Patch:
+    if not (nodes.kept or plan.preferred_nodes or plan.pod_affinity):
+        return []
     own, own_terms = spec.get("affinity", {}), node_affinity.required_terms(spec)
     added: Affinity = {}
-    warnings: list[Notice] = []
-    if for_nodes := _node_affinity(
-        own.get("nodeAffinity", {}), plan, [] if own_terms else nodes.terms
-    ):
+    new_terms = [] if own_terms else nodes.terms
+    if for_nodes := _node_affinity(own.get("nodeAffinity", {}), plan, new_terms):
         added["nodeAffinity"] = for_nodes
-    for kind in POD_AFFINITIES:
-        if kind in plan.pod_affinity:
-            missing = _missing_terms(own.get(kind, {}), plan.pod_affinity[kind])
-            usable, left_out = _usable_terms(missing, minor, may_crowd and kind == "podAffinity")
-            warnings += left_out
-            if usable:
-                added[kind] = usable
-    patch = _narrow_terms(own_terms, nodes.kept) + extend(spec, "/spec", {"affinity": added})
-    return patch, warnings
+    if beside := _pod_affinity(own.get("podAffinity", {}), plan.pod_affinity.get("podAffinity")):
+        added["podAffinity"] = beside
+    if apart := _pod_affinity(
+        own.get("podAntiAffinity", {}), plan.pod_affinity.get("podAntiAffinity")
+    ):
+        added["podAntiAffinity"] = apart
+    return _narrow_terms(own_terms, nodes.kept) + extend(spec, "/spec", {"affinity": added})
 
 
 def _node_affinity(own: NodeAffinity, plan: Plan, required: list[NodeTerm]) -> NodeAffinity:
@@ -112,42 +95,14 @@ def _narrow_terms(own: list[NodeTerm], constraints: list[Constraint]) -> Patch:
     return patch
 
 
-def _missing_terms(own: PodAffinity, wanted: PodAffinityTerms) -> PodAffinityTerms:
-    required = set(map(canonical_form, own.get(REQUIRED, ())))
-    preferred = {canonical_form(term["podAffinityTerm"]) for term in own.get(PREFERRED, ())}
-    return PodAffinityTerms(
-        {key: term for key, term in wanted.required.items() if key not in required},
-        {key: term for key, term in wanted.preferred.items() if key not in preferred},
-    )
-
-
-def _usable_terms(
-    terms: PodAffinityTerms, minor: int | None, may_crowd: bool
-) -> tuple[PodAffinity, list[Notice]]:
-    usable: PodAffinity = {}
-    warnings = []
-    for required in terms.required.values():
-        if warning := _objection(required, minor, may_crowd):
-            warnings.append(warning)
-        else:
-            usable.setdefault(REQUIRED, []).append(required)
-    for preferred in terms.preferred.values():
-        if warning := _objection(preferred["podAffinityTerm"], minor, may_crowd):
-            warnings.append(warning)
-        else:
-            usable.setdefault(PREFERRED, []).append(preferred)
-    return usable, warnings
-
-
-def _objection(term: PodTerm, minor: int | None, may_crowd: bool) -> Notice | None:
-    has_keys = "matchLabelKeys" in term or "mismatchLabelKeys" in term
-    if has_keys and minor and minor < _LABEL_KEYS_IN_AFFINITY:
-        return _too_new("a pod affinity term", _LABEL_KEYS_IN_AFFINITY)
-    if may_crowd and COLOCATE_LABEL in term.get("labelSelector", {}).get("matchLabels", ()):
-        return Notice("term-left-out", "colocate is left out: it would crowd this job's node")
-    return None
-
-
-def _too_new(what: str, minor: int) -> Notice:
-    text = f"{what} is left out: its label keys need Kubernetes 1.{minor}, or it would be wider"
-    return Notice("term-left-out", text)
+def _pod_affinity(own: PodAffinity, wanted: PodAffinityTerms | None) -> PodAffinity:
+    if wanted is None:
+        return {}
+    added: PodAffinity = {}
+    present = set(map(canonical_form, own.get(REQUIRED, ())))
+    if required := [term for key, term in wanted.required.items() if key not in present]:
+        added[REQUIRED] = required
+    present = {canonical_form(term["podAffinityTerm"]) for term in own.get(PREFERRED, ())}
+    if preferred := [term for key, term in wanted.preferred.items() if key not in present]:
+        added[PREFERRED] = preferred
+    return added

@@ -4,8 +4,16 @@ from typing import NamedTuple
 
 from webhook.kube import node_affinity
 from webhook.kube.node_affinity import HOSTNAME, NODE_NAME, REQUIRED
-from webhook.kube.objects import PodSpec
-from webhook.kube.pod import CONTAINER_HOOKS, DEFAULT_SCHEDULER, requests_of
+from webhook.kube.objects import Container, PodSpec
+from webhook.kube.pod import (
+    CONTAINER_HOOKS,
+    DEFAULT_SCHEDULER,
+    Amounts,
+    amounts_of,
+    effective_requests,
+    limits_of,
+    requests_of,
+)
 from webhook.kube.quantity import parse_quantity
 from webhook.names import COMPANION
 from webhook.placement.decision import NotPacked
@@ -14,6 +22,7 @@ from webhook.placement.plan import Plan
 from webhook.rules.fragment import Requests
 from webhook.rules.workloads import Recognised
 
+_ASSISTANT = ("app.kubernetes.io/component", "affinity-assistant")
 _FAULTS: dict[CompanionFault, str] = {
     "scheduler-down": "{} is not running",
     "scheduler-stuck": "{} is running, but does not place its pods",
@@ -30,11 +39,10 @@ class WhyNot(NamedTuple):
 def risk_of_packing(spec: PodSpec, found: Recognised, plan: Plan) -> WhyNot | None:
     """How the job would suffer on a full node. `spec` has the requests that the rules give."""
     main = found.main_container(spec)
-    starts_pods = any(variable.get("name") == CONTAINER_HOOKS for variable in main.get("env", ()))
-    if found.role == "assistant" or starts_pods:
+    if found.role == "assistant" or _starts_pods_beside_it(main, found):
         return WhyNot("followed", "later pods must join it on its node, so it needs room beside it")
     minimum = found.minimum_to_pack() | plan.minimum_to_pack
-    if not _is_sized(spec, found, minimum):
+    if not _is_sized(spec, main, minimum):
         wanted = " or ".join(f"{name} {amount}" for name, amount in minimum.items())
         return WhyNot(
             "unsized",
@@ -44,9 +52,15 @@ def risk_of_packing(spec: PodSpec, found: Recognised, plan: Plan) -> WhyNot | No
     return None
 
 
-def _is_sized(spec: PodSpec, found: Recognised, minimum: Requests) -> bool:
+def _starts_pods_beside_it(main: Container, found: Recognised) -> bool:
+    return "github-actions" in found.workloads and any(
+        variable.get("name") == CONTAINER_HOOKS for variable in main.get("env", ())
+    )
+
+
+def _is_sized(spec: PodSpec, main: Container, minimum: Requests) -> bool:
     """Any number of unsized jobs fit on a node, so a packing scheduler would pile them onto one."""
-    for requests in (requests_of(found.main_container(spec)), requests_of(spec)):
+    for requests in (requests_of(main), _pod_level_requests(spec, main)):
         for name, amount in requests.items():
             is_device = "/" in name and amount > 0
             if is_device or (name in minimum and amount >= parse_quantity(minimum[name])):
@@ -54,8 +68,21 @@ def _is_sized(spec: PodSpec, found: Recognised, minimum: Requests) -> bool:
     return False
 
 
+def _pod_level_requests(spec: PodSpec, main: Container) -> Amounts:
+    """Not those that the API server fills in, under a pod-level limit, from helpers' requests."""
+    if "resources" not in spec:
+        return {}
+    others = [container for container in spec.get("containers", ()) if container is not main]
+    helpers = effective_requests(
+        {"containers": others, "initContainers": spec.get("initContainers", [])}
+    )
+    stated = amounts_of(spec["resources"].get("requests", {}))
+    filled_in = limits_of(spec) | helpers | stated
+    return {name: amount for name, amount in filled_in.items() if amount > helpers.get(name, 0)}
+
+
 def choose_scheduler(
-    spec: PodSpec, plan: Plan, companion: Companion, risk: WhyNot | None
+    spec: PodSpec, plan: Plan, companion: Companion, risk: WhyNot | None, tied: bool
 ) -> tuple[str, WhyNot | None]:
     """The scheduler, and why it is not the companion."""
     own = spec.get("schedulerName") or DEFAULT_SCHEDULER
@@ -70,7 +97,7 @@ def choose_scheduler(
         return chosen, WhyNot("own-scheduler", detail)
 
     # On a second pass the pod names the companion, and its affinity may be a rule's.
-    if own != companion.name and _is_tied(spec):
+    if own != companion.name and tied:
         why_not = WhyNot("tied", "it must run on one given node, so there is no choice to make")
     elif risk:
         why_not = risk
@@ -84,10 +111,11 @@ def choose_scheduler(
     return (DEFAULT_SCHEDULER if wanted == companion.name else wanted), why_not
 
 
-def _is_tied(spec: PodSpec) -> bool:
-    required = spec.get("affinity", {}).get("podAffinity", {}).get(REQUIRED, ())
-    if any(term["topologyKey"] == HOSTNAME for term in required):
-        return True
+def is_tied(spec: PodSpec) -> bool:
+    """Whether the pod has one node to run on: it names it, or follows Tekton's assistant."""
+    for term in spec.get("affinity", {}).get("podAffinity", {}).get(REQUIRED, ()):
+        if _ASSISTANT in term.get("labelSelector", {}).get("matchLabels", {}).items():
+            return True
     selector, terms = spec.get("nodeSelector", {}), node_affinity.required_terms(spec)
     names = (node_affinity.required_values(selector, terms, key) for key in (HOSTNAME, NODE_NAME))
     return any(len(values) == 1 for values in names)

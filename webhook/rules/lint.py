@@ -15,7 +15,8 @@ from webhook.rules.pod_schema import Affinity
 from webhook.rules.settings_schema import Settings
 from webhook.yamlfile.document import Document, Path, quoted
 
-_REGULAR_EXPRESSION = re.compile(r"^/?\^|\$/?$|(?<![0-9*])\.[*+]|\\[dw.]")
+# Anchors, slashes around it, .* at the start of a word, a + after a class, a group, an escape.
+_REGULAR_EXPRESSION = re.compile(r"^/?\^|\$/?$|^/.+/$|(^|[-/_])\.[*+]|\]\+|^\(.*\|.*\)$|\\[dw.]")
 _GITLAB_ANNOTATIONS = {
     f"job.runner.gitlab.com/{key}" for key in ("id", "name", "ref", "sha", "url")
 }
@@ -48,7 +49,24 @@ def check_rule(entry: RuleEntry, rule: Rule, document: Document, path: Path) -> 
         if keys.isdisjoint(_OVERRIDDEN[field]):
             message = f"this rule sets no {field}, and overrides only what it sets itself"
             document.warn((*path, "override", position), message)
-    _check_defaults_are_enough(entry, rule, document, path)
+    _check_requests_are_enough(entry, rule, document, path)
+    _check_partners_agree(entry, rule, document, path)
+
+
+def _check_partners_agree(entry: RuleEntry, rule: Rule, document: Document, path: Path) -> None:
+    """A Tekton task shares a node with its assistant, and an Actions job's pod with its runner."""
+    workloads = {workload for block in entry.match for workload in block.workloads or ()}
+    keys = {key for block in entry.match for key in block.given()}
+    if (
+        (rule.node_selector or rule.node_terms)
+        and not workloads.isdisjoint({"tekton", "github-actions"})
+        and not keys.isdisjoint({"images", "resources"})
+    ):
+        message = (
+            "a pod that must join its affinity assistant or its runner waits for ever if it alone "
+            "is held to these nodes; match both, by namespace or label"
+        )
+        document.warn((*path, "match"), message)
 
 
 def _check_block(block: Criteria, document: Document, path: Path) -> None:
@@ -86,7 +104,7 @@ def _check_globs(listed: list[str], document: Document, path: Path) -> None:
             document.warn((*path, position), message)
 
 
-def _check_defaults_are_enough(
+def _check_requests_are_enough(
     entry: RuleEntry, rule: Rule, document: Document, path: Path
 ) -> None:
     defaults: Requests = {}
@@ -94,20 +112,24 @@ def _check_defaults_are_enough(
     for block in entry.match:
         for workload in block.workloads or ():
             minimum |= WORKLOADS[workload].get("minimumToPack", {})
-    packs = False
+    packs, most = False, Requests()
     for fragment in rule.fragments:
         defaults |= fragment.get("defaultRequests", {})
+        most = fragment.get("learnRequests", {}).get("max", most)
         minimum |= fragment.get("minimumToPack", {})
         packs = packs or fragment.get("schedulerName") == COMPANION
-    shared = defaults.keys() & minimum.keys()
-    if (
-        packs
-        and shared
-        and all(parse_quantity(defaults[r]) < parse_quantity(minimum[r]) for r in shared)
-    ):
-        wanted = " or ".join(f"{name} {amount}" for name, amount in minimum.items())
-        message = f"is too small to get a job packed, which takes {wanted}; see minimumToPack"
+    enough = {name: parse_quantity(amount) for name, amount in minimum.items()}
+
+    def too_small(amounts: Requests) -> bool:
+        shared = amounts.keys() & enough.keys()
+        return bool(shared) and all(parse_quantity(amounts[r]) < enough[r] for r in shared)
+
+    wanted = " or ".join(f"{name} {amount}" for name, amount in minimum.items())
+    message = f"is too small to get a job packed, which takes {wanted}; see minimumToPack"
+    if packs and too_small(defaults):
         document.warn((*path, "set", "defaultRequests"), message)
+    if packs and most.keys() == enough.keys() and too_small(most):
+        document.warn((*path, "set", "learnRequests", "max"), message)
 
 
 def check_settings(settings: Settings, document: Document, path: Path) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from webhook.kube import node_affinity, selectors
@@ -54,7 +55,7 @@ class Subject:
         self.namespace = namespace
         self.namespace_labels = namespace_labels
         self.recognised = recognise(pod)
-        self.workloads, self.role = self.recognised
+        self.workloads, self.role = self.recognised.workloads, self.recognised.role
 
     def values(self, source: Source, key: str = "") -> Collection[str]:
         """What the pod has for a key of a block."""
@@ -71,8 +72,8 @@ class Subject:
             case "namespaceSelector":
                 return _value_in(self.namespace_labels or {}, key)
             case "images":
-                images = {container.get("image", "") for container in all_containers(spec)}
-                return images | {_DOCKER_HUB.sub("", image) for image in images}
+                images = (container.get("image", "") for container in all_containers(spec))
+                return {spelling for image in images for spelling in _spellings(image)}
             case "nodeSelector":
                 terms = node_affinity.required_terms(spec)
                 return node_affinity.required_values(spec.get("nodeSelector", {}), terms, key)
@@ -82,6 +83,17 @@ class Subject:
                 return [spec.get("serviceAccountName") or "default"]
             case "resources":
                 return set(requested_resources(spec))
+
+
+@lru_cache(maxsize=256)  # Jobs use the same few images.
+def _spellings(image: str) -> list[str]:
+    """An image on Docker Hub is the same with or without the registry's name."""
+    short = _DOCKER_HUB.sub("", image)
+    first, slash, _ = short.partition("/")
+    if not slash:
+        return [image, short, f"docker.io/{short}", f"docker.io/library/{short}"]
+    names_a_registry = "." in first or ":" in first or first == "localhost"
+    return [image] if names_a_registry else [image, short, f"docker.io/{short}"]
 
 
 def _value_in(mapping: Mapping[str, str], key: str) -> list[str]:

@@ -37,6 +37,8 @@ def _miss_of_all(blocks: list[Matcher], pod: Subject) -> Miss | None:
         if (miss := block.miss(pod)) is None:
             return None
         misses.append(miss)
+    if len(misses) == 1:
+        return misses[0]
     if LABELS_UNKNOWN in misses:
         return LABELS_UNKNOWN
     return Miss(misses[0].code, ", and ".join(dict.fromkeys(miss.text for miss in misses)))

@@ -9,7 +9,13 @@ from webhook.kube.node_affinity import PREFERRED, REQUIRED
 from webhook.kube.objects import Expression, NodeTerm
 from webhook.kube.pod import MAX_ANNOTATION_BYTES, MIRROR_ANNOTATION, annotation_bytes
 from webhook.kube.quantity import parse_quantity
-from webhook.names import HASH_ANNOTATION, RULES_ANNOTATION, SKIP_LABEL
+from webhook.names import (
+    HASH_ANNOTATION,
+    LEARNT_ANNOTATION,
+    MAIN_ANNOTATION,
+    RULES_ANNOTATION,
+    SKIP_LABEL,
+)
 from webhook.rules.fragment import Fragment
 from webhook.rules.pod_schema import Affinity, SpreadConstraint, Toleration, Weight
 from webhook.yamlfile.document import quoted
@@ -36,7 +42,7 @@ _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
 def _not_ours(key: str) -> str:
-    if key in (SKIP_LABEL, RULES_ANNOTATION, HASH_ANNOTATION):
+    if key in (SKIP_LABEL, RULES_ANNOTATION, HASH_ANNOTATION, LEARNT_ANNOTATION, MAIN_ANNOTATION):
         raise ValueError(f"{key} is jobpack's own; a rule cannot use it")
     return key
 

@@ -1,38 +1,62 @@
 """The rules that might match a pod, found without trying each one.
 
 Each block of a `match` is filed under one of its keys, by how a matching value must start.
+Globs that start with a wildcard are kept in a list, and tried without the rest of their rule.
 """
 
 from collections import defaultdict
-from functools import lru_cache
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
+from webhook.rules.globs import Globs
 from webhook.rules.matching import Matcher, Source, Subject
 from webhook.rules.model import Rule, Rules
 
-# Positions in the file, by the length of a prefix and then by that prefix.
-_ByPrefix = dict[int, dict[str, list[int]]]
+
+@dataclass
+class _Filed:
+    """The positions in the file of the rules that are filed under one key."""
+
+    by_length_and_prefix: dict[int, dict[str, list[int]]] = field(default_factory=dict)
+    without_prefix: list[tuple[Globs, int]] = field(default_factory=list)
+
+    @cached_property
+    def any_without_prefix(self) -> Globs:
+        """Most values match none of them, which one pattern finds out at once."""
+        return Globs([text for globs, _ in self.without_prefix for text in globs.literals])
+
+    def positions_for(self, value: str) -> Iterator[int]:
+        for length, by_prefix in self.by_length_and_prefix.items():
+            yield from by_prefix.get(value[:length], ())
+        if self.without_prefix and self.any_without_prefix.match(value):
+            yield from (position for globs, position in self.without_prefix if globs.match(value))
 
 
 def shortlist(rules: Rules, pod: Subject) -> list[Rule]:
     """In file order. It has every rule that matches, or that might if the labels were known."""
     found: set[int] = set()
-    for (source, key), by_length in _index(rules).items():
+    for (source, key), filed in _index(rules).items():
         if source == "namespaceSelector" and pod.namespace_labels is None:
             return list(rules)
         for value in pod.values(source, key):
-            for length, by_prefix in by_length.items():
-                found.update(by_prefix.get(value[:length], ()))
+            found.update(filed.positions_for(value))
     return [rules[position] for position in sorted(found)]
 
 
 @lru_cache(maxsize=2)  # The rules in force, and those that drift previews.
-def _index(rules: Rules) -> dict[tuple[Source, str], _ByPrefix]:
-    index: dict[tuple[Source, str], _ByPrefix] = defaultdict(dict)
+def _index(rules: Rules) -> dict[tuple[Source, str], _Filed]:
+    index: dict[tuple[Source, str], _Filed] = defaultdict(_Filed)
     for position, rule in enumerate(rules):
         for block in rule.match:
             source, key, prefixes = _most_selective(block)
+            tests = [test for test in block.tests if test.source != "workloads"]
+            if tests and (source == "workloads" or "" in prefixes):
+                test = tests[0]
+                index[test.source, test.key].without_prefix.append((test.globs, position))
+                continue
             for prefix in prefixes:
-                by_prefix = index[source, key].setdefault(len(prefix), {})
+                by_prefix = index[source, key].by_length_and_prefix.setdefault(len(prefix), {})
                 by_prefix.setdefault(prefix, []).append(position)
     return index
 

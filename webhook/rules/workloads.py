@@ -4,13 +4,14 @@ What is particular to each system is in workloads.yaml.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from webhook.kube.objects import Container, Pod, PodSpec
 from webhook.kube.pod import pod_name, requests_of
+from webhook.names import MAIN_ANNOTATION
 from webhook.rules.builtin import WORKLOADS
 from webhook.rules.fragment import DEFAULT_MINIMUM_TO_PACK, Requests
 from webhook.rules.globs import Globs
@@ -67,24 +68,37 @@ _WITH_FIRST_KEY = [(next(iter(signature.labels)), signature) for signature in SI
 class Recognised(NamedTuple):
     workloads: tuple[str, ...]  # In the order of workloads.yaml: the first is the most specific.
     role: Role
+    main: str  # The name of the container that does the work.
 
     def is_helper(self, container: Container) -> bool:
-        helpers = _HELPERS[self.workloads[0]] if self.workloads else _HELPERS_OF_ANY_POD
-        return helpers.match(container.get("name", ""))
+        return _helpers_of(self.workloads).match(container.get("name", ""))
 
     def minimum_to_pack(self) -> Requests:
         own = WORKLOADS[self.workloads[0]].get("minimumToPack", {}) if self.workloads else {}
         return {**DEFAULT_MINIMUM_TO_PACK, **own}
 
     def main_container(self, spec: PodSpec) -> Container:
-        """The one that the workload names, or else the largest that is no helper."""
-        containers = spec.get("containers") or [{}]
-        names = WORKLOADS[self.workloads[0]].get("main", ()) if self.workloads else ()
-        for container in containers:
-            if container.get("name") in names:
+        for container in spec.get("containers", ()):
+            if container.get("name", "") == self.main:
                 return container
-        candidates = [container for container in containers if not self.is_helper(container)]
-        return max(candidates, key=_size, default=containers[0])
+        return {}
+
+
+def _helpers_of(workloads: Sequence[str]) -> Globs:
+    return _HELPERS[workloads[0]] if workloads else _HELPERS_OF_ANY_POD
+
+
+def _main_name(pod: Pod, workloads: Sequence[str]) -> str:
+    """The one that the workload names, or else the largest that is no helper."""
+    containers = pod["spec"].get("containers") or [{}]
+    names = [container.get("name", "") for container in containers]
+    known = WORKLOADS[workloads[0]].get("main", ()) if workloads else ()
+    for name in (*known, pod["metadata"].get("annotations", {}).get(MAIN_ANNOTATION)):
+        if name in names:
+            return str(name)
+    helpers = _helpers_of(workloads)
+    candidates = [c for c in containers if not helpers.match(c.get("name", ""))]
+    return max(candidates, key=_size, default=containers[0]).get("name", "")
 
 
 def _size(container: Container) -> tuple[bool, Decimal]:
@@ -105,7 +119,7 @@ def recognise(pod: Pod) -> Recognised:
                 workloads.append(signature.workload)
             if role == "job":
                 role = signature.role
-    return Recognised(tuple(workloads), role)
+    return Recognised(tuple(workloads), role, _main_name(pod, workloads))
 
 
 def main_container(pod: Pod) -> Container:
