@@ -11,12 +11,14 @@ from types import SimpleNamespace
 import pytest
 import requests
 
+from hack import ROOT
 from hack.api import loopback_session
 from hack.process import Process, free_port, wait_for
 from hack.samples import sample_review
 from tests.samples import jobpack, rules_text
 
-SERVE = [sys.executable, "-m", "webhook", "serve"]
+# From this checkout, though the tests run it in another directory.
+SERVE = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "webhook", "serve"]
 
 
 def naming(scheduler):
@@ -61,6 +63,14 @@ def test_an_edit_to_the_rules_takes_effect_and_a_bad_one_keeps_the_last_good(ser
     assert scheduler_given(server) == "second"
     rules.write_text(naming("third"))
     wait_for(lambda: scheduler_given(server) == "third", "the repair")
+
+
+def test_with_no_cluster_to_ask_no_class_is_set(server):
+    wanted = {"schedulerName": "classy", "priorityClassName": "low", "runtimeClassName": "kata"}
+    (server.directory / "rules.yaml").write_text(rules_text({"set": wanted}))
+    wait_for(lambda: scheduler_given(server) == "classy", "the edit")
+    response = server.call("/mutate", json=sample_review()).json()["response"]
+    assert b"ClassName" not in base64.b64decode(response["patch"])
 
 
 def test_new_certificate_files_take_effect_and_bad_ones_keep_the_last_good(server):

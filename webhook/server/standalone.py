@@ -12,7 +12,8 @@ from webhook.serving.service import Service
 
 def standalone_state(service: Service, rules: Path | None, companion: Companion) -> State:
     """Raises OSError or BadFile if the file is no good now. Later, the last good rules stay."""
-    facts = Facts(companion)
+    # No class is known to exist, and an API server rejects a pod that names a missing one.
+    facts = Facts(companion, priority_classes={}, runtime_classes={})
     state = State(lambda: facts)
     if rules is None:
         state.rules.put_in_force(shipped_rules(), SHIPPED_RULES)
