@@ -18,11 +18,13 @@ from hack.races import SCENES, Race
 from hack.samples import sample_pod
 from hack.scenes import Stage
 from webhook.cluster import paths
+from webhook.kube import Json
 from webhook.kube.pod import DEFAULT_SCHEDULER
 from webhook.names import COMPANION
 
 JOBS_A_NODE = 12  # In the burst.
 PODS_A_NODE = 10  # When memory is measured.
+WHOLE_NODES = 100  # The jobs of the other nodes are stripped, so that 50,000 take only minutes.
 _GRANT = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/jobpack-kube-scheduler"
 
 
@@ -187,6 +189,14 @@ def latency(install: Install, sizes: Sizes) -> Iterator[str]:
         yield "at most 5 ms added to the median binding"
 
 
+def _strip(pod: Json) -> None:
+    """Takes out what the controller never keeps, which is most of the API server's work."""
+    del pod["spec"]["volumes"]
+    for container in pod["spec"]["containers"] + pod["spec"]["initContainers"]:
+        for field in ("env", "command", "volumeMounts"):
+            container.pop(field, None)
+
+
 def memory(install: Install, sizes: Sizes) -> Iterator[str]:
     """It comes last, as it stops the companion, which would hold a copy of every pod too."""
     install.scheduler.kill()
@@ -198,6 +208,8 @@ def memory(install: Install, sizes: Sizes) -> Iterator[str]:
             pod = sample_pod("gitlab-job-v18")
             pod["metadata"]["name"] = f"job-{number}-{slot}"
             pod["spec"]["nodeName"] = f"node-{number}"
+            if number >= WHOLE_NODES:
+                _strip(pod)
             # Hardly two of one size, so that the controller can share nothing between them.
             requests = {"cpu": f"{100 + number % 1400}m", "memory": f"{100 + number + slot}Mi"}
             pod["spec"]["containers"][0]["resources"] = {"requests": requests}
