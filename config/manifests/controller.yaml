@@ -9,6 +9,16 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/name: jobpack
 ---
+# Empty. Switching the companion off is an annotation on it, which the controller may write.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: jobpack-switch
+  namespace: "jobpack"
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/name: jobpack
+---
 # Outside its own namespace, the controller only reads.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -62,10 +72,10 @@ rules:
     resources: [pods/binding]
     resourceNames: [jobpack-guard-probe]
     verbs: [create]
-  # Switching off is an annotation on the companion's ConfigMap.
+  # Switching off is an annotation on this empty ConfigMap.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [jobpack-scheduler]
+    resourceNames: [jobpack-switch]
     verbs: [list, watch, patch]
   # The store of learnt sizes.
   - apiGroups: [""]

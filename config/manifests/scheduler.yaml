@@ -10,6 +10,8 @@ metadata:
     app.kubernetes.io/name: jobpack
 spec:
   maxUnavailable: 1
+  # Replicas that are not ready serve nobody, and must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: jobpack

@@ -231,8 +231,11 @@ def test_no_pods_environment_reaches_logs_or_metrics(install):
         "args": ["s3cret"],
     }
     admit(install, pod)
-    record = install.webhook.log()[-1]
-    assert (record["pod"], record["rules"]) == ("with-a-token", ["ci-jobs"])
+    (record,) = wait_for(
+        lambda: [each for each in install.webhook.log() if each.get("pod") == "with-a-token"],
+        "its record",
+    )
+    assert record["rules"] == ["ci-jobs"]
     assert install.webhook.metric("jobpack_decisions_total", rule="ci-jobs", outcome="packed")
     written = install.webhook.process.log.read_text() + install.webhook.metrics_text()
     assert "s3cret" not in written

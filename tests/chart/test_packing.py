@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from hack.install import Install
 from hack.process import wait_for
 from hack.scenes import SCENES, ZONE, Stage, plain_nodes
+from tests.placement.placing import is_in
 from tests.samples import rules_text
 from webhook.cluster import paths
+from webhook.kube.node_affinity import HOSTNAME
 from webhook.names import COMPANION, ENABLED_LABEL
 from webhook.rules.builtin import SHIPPED_RULES
 
@@ -19,6 +22,14 @@ USER_NODE = {
     "labels": {PURPOSE: "user"},
     "taints": [{"key": "hub.jupyter.org_dedicated", "value": "user", "effect": "NoSchedule"}],
 }
+
+
+@pytest.fixture(scope="module")
+def install(plane):
+    """With a feature that later versions have by default."""
+    return Install(plane).up(
+        "--set=scheduler.extraArgs={--feature-gates=StorageCapacityScoring=true}"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +60,49 @@ def run_with(install, stage):
 @pytest.mark.parametrize(("scene", "expected"), [*zip(SCENES, [2] * 4 + [True] * 4, strict=True)])
 def test_the_profile_meets_the_scene(stage, scene, expected):
     assert SCENES[scene](stage) == expected
+
+
+def test_free_storage_does_not_draw_a_job_to_an_empty_node(stage):
+    api, volumes = stage.api, "/api/v1/persistentvolumes"
+    local = {
+        "provisioner": "kubernetes.io/no-provisioner",
+        "volumeBindingMode": "WaitForFirstConsumer",
+    }
+    api.create("/apis/storage.k8s.io/v1/storageclasses", {"metadata": {"name": "local"}, **local})
+    disk = {"storageClassName": "local", "accessModes": ["ReadWriteOnce"]}
+    for node, size in (("busy", "10Gi"), ("empty", "1000Gi")):
+        on_node = {
+            "required": {"nodeSelectorTerms": [{"matchExpressions": [is_in(HOSTNAME, node)]}]}
+        }
+        spec = disk | {
+            "capacity": {"storage": size},
+            "local": {"path": "/disk"},
+            "nodeAffinity": on_node,
+        }
+        api.create(volumes, {"metadata": {"name": node}, "spec": spec})
+        api.patch(f"{volumes}/{node}/status", {"status": {"phase": "Available"}})
+    claim = {
+        "metadata": {"name": "home"},
+        "spec": disk | {"resources": {"requests": {"storage": "10Gi"}}},
+    }
+    api.create(f"{paths.NAMESPACES}/{stage.namespace}/persistentvolumeclaims", claim)
+    stage.add_nodes({"busy": {}, "empty": {}})
+    stage.run(stage.job(nodeName="busy") for _ in range(8))
+
+    mount = {"name": "home", "persistentVolumeClaim": {"claimName": "home"}}
+    assert (
+        api.create_pod(stage.namespace, stage.job(volumes=[mount]))["spec"]["schedulerName"]
+        == COMPANION
+    )
+
+    def chosen():  # With no controller manager the pod is never bound, but its volume is chosen.
+        return [
+            each["metadata"]["name"]
+            for each in api.get(volumes)["items"]
+            if "claimRef" in each["spec"]
+        ]
+
+    assert wait_for(chosen, "a volume to be chosen") == ["busy"]
 
 
 def test_real_kubespawner_creates_a_notebook_that_is_packed(install, stage):

@@ -110,6 +110,29 @@ def test_with_the_stuck_pods_deleted_it_is_tried_again_less_and_less_often(compa
         assert companion.fault_after(1) == ""
 
 
+@pytest.mark.parametrize("state", ["queued", "failing"])
+def test_one_bad_pod_does_not_keep_a_quiet_cluster_from_packing_but_several_do(companion, state):
+    companion.set("odd", state)
+    assert companion.fault_after(PATIENCE_SECONDS)
+    assert companion.fault_after(FIRST_RETRY_SECONDS + 1) == ""
+    assert companion.fault_after(1000) == ""
+    for key in "ab":
+        companion.set(key, state)
+    companion.fault_after(PATIENCE_SECONDS)
+    assert all(companion.fault_after(1) for _ in range(1000))
+
+
+def test_a_missing_permission_is_a_fault_even_while_other_pods_are_bound(companion):
+    companion.set("notebook", "failing", is_forbidden=True)
+    for number in range(PATIENCE_SECONDS):
+        companion.set(str(number), "queued")
+        companion.set(str(number), "bound")
+        companion.fault_after(1)
+    assert all(companion.fault_after(1) for _ in range(1000))
+    companion.set("notebook", "bound")
+    assert companion.fault_after(0) == ""
+
+
 def test_time_that_it_was_down_is_not_held_against_it(companion):
     companion.set("a", "queued")
     companion.set("b", "failing")
@@ -120,7 +143,8 @@ def test_time_that_it_was_down_is_not_held_against_it(companion):
 
 def test_a_restart_does_not_clear_a_fault(companion):
     companion.set("old", "bound")
-    companion.set("a", "failing")
+    for key in "abc":
+        companion.set(key, "failing")
     companion.progress.inherit("it cannot bind", companion.now)
     assert all(companion.fault_after(1) for _ in range(100))
 

@@ -65,7 +65,7 @@ def allow(uid: str, warnings: Sequence[str] = (), patch: Sequence[Operation] = (
 
 
 def refuse(uid: str, message: str) -> bytes:
-    """For an edit of the rules, a binding or the chart's hook. A pod's creation is never refused."""
+    """For an edit of the rules, a binding or the chart's hook. Never for a new pod."""
     return _reply({"uid": uid, "allowed": False, "status": {"code": 400, "message": message}})
 
 

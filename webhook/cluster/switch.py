@@ -1,7 +1,7 @@
 """Stops new jobs going to the companion, and waits for those that it already has.
 
 A pod's scheduler cannot be changed, so a pod that is still waiting when the companion is removed
-waits for good. The switch is an annotation on the companion's ConfigMap, which holds the name that
+waits for good. The switch is an annotation on an empty ConfigMap, and holds the name that
 is switched off. So it outlasts a restart, but not a new install or a rename.
 """
 
@@ -13,7 +13,7 @@ from webhook.cluster.lease import SILENCE_SECONDS, read_health
 from webhook.kube.objects import ConfigMap, Pod
 from webhook.names import COMPANION, CONTROLLER
 
-CONFIG_MAP = COMPANION  # Whatever the companion is called.
+CONFIG_MAP = "jobpack-switch"
 _ANNOTATION = "jobpack.io/switched-off"
 _NOTICE_SECONDS = 5
 _MOST_NAMED = 20

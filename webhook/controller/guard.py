@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 # for ours to catch up, and then ask the API server.
 _CATCH_UP_SECONDS = 0.2
 _FETCH_SECONDS = 0.3
+_MOST_WAITING_SECONDS = 0.5
+_HEAD_START_SECONDS = 0.3
 # A refusal that comes too late is no refusal, while a needless one costs only a retry.
 _BEFORE_REFUSING_SECONDS = 0.03
 # The API server redials ten times, which then spans the two steps of a handover.
@@ -79,6 +81,7 @@ class Guard:
         return "" if self._behind_since is None else "the controller's watch of pods is behind"
 
     def judge(self, binding: Binding) -> Verdict:
+        started = time.monotonic()
         if self.should_redirect():
             return Verdict("redirected")
         behind = 0 if self._behind_since is None else time.monotonic() - self._behind_since
@@ -95,9 +98,12 @@ class Guard:
             return self._ledger.shortage(pod, binding.node, allocatable, time.monotonic())
 
         # The scheduler thought that it fits, so it may have seen a pod leave before we do.
+        time_left = started + _MOST_WAITING_SECONDS - time.monotonic()
         if first := shortage():
-            patience = _BEFORE_REFUSING_SECONDS if first.rival else _CATCH_UP_SECONDS
-            _wait(lambda: not shortage(), patience)
+            _wait(lambda: not shortage(), _BEFORE_REFUSING_SECONDS if first.rival else time_left)
+        # Priority orders only one scheduler's queue, so give the other time to bind its pod first.
+        time_left = started + _HEAD_START_SECONDS - time.monotonic()
+        _wait(lambda: not self._ledger.outranked(pod, binding.node, allocatable), time_left)
         if self.should_redirect():
             return Verdict("redirected")
         return self._enter(binding, pod, shortage())

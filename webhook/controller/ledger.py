@@ -4,6 +4,7 @@ Two schedulers are rivals if exactly one of them is the companion. The ledger is
 of pods, and of the time in seconds on any one clock.
 """
 
+import itertools
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -18,6 +19,7 @@ ADMITTED_SECONDS = 12
 FREED_SECONDS = 2
 # A pod whose bindings keep failing after we admit them must not keep its room for good.
 COUNTED_ATTEMPTS = 3
+_WAITING_PODS_COMPARED = 20  # Of each priority, the longest waiting. It bounds a binding's cost.
 
 
 class Holding(NamedTuple):
@@ -53,6 +55,7 @@ class Ledger:
         self._rooms: defaultdict[str, _Room] = defaultdict(_Room)
         self._attempts: Counter[str] = Counter()
         self.unbound: dict[str, PodRecord] = {}  # By namespace/name.
+        self._by_priority: defaultdict[int, dict[str, PodRecord]] = defaultdict(dict)  # The same.
         self.admissions: dict[str, Admission] = {}  # By uid, oldest first.
 
     def observe(
@@ -70,7 +73,7 @@ class Ledger:
             self._settle(key, new.uid)
             _hold(self._rooms[new.node].bound, new, now - age)
             return
-        self.unbound[key] = new
+        self.unbound[key] = self._by_priority[new.priority][key] = new
         if new.nominated_node:
             room = self._rooms[new.nominated_node]
             _hold(room.nominated, new, now)
@@ -89,6 +92,31 @@ class Ledger:
             staying = [holding for holding in present if not holding.pod.preempted_by]
             return self._shortage_among(staying + promised, pod, allocatable, now) or shortage
         return shortage
+
+    def outranked(self, pod: PodRecord, node: str, allocatable: Allocatable) -> bool:
+        """Whether a rival's pod of higher priority is waiting for the room that this one takes.
+
+        It may not be able to use the node at all, so this is never a reason to refuse.
+        """
+        higher = (pods for priority, pods in self._by_priority.items() if priority > pod.priority)
+        rivals = [
+            other
+            for pods in higher
+            for other in itertools.islice(pods.values(), _WAITING_PODS_COMPARED)
+            if self._are_rivals(other, pod)
+            and other.waiting != "gated"
+            and other.uid not in self.admissions
+        ]
+        if not rivals:
+            return False
+        room = self._rooms[node]
+        without = [h for uid, h in (room.admitted | room.bound).items() if uid != pod.uid]
+        with_it = [*without, Holding(pod, 0)]
+        claims = {id(other.claim): other.claim for other in rivals}  # Like pods share one.
+        return any(
+            _lacking(claim, with_it, allocatable) and not _lacking(claim, without, allocatable)
+            for claim in claims.values()
+        )
 
     def admit(self, key: str, pod: PodRecord, node: str, now: float) -> None:
         """Counts the pod on the node until the watch shows what became of it."""
@@ -117,7 +145,8 @@ class Ledger:
                 del self._rooms[node]
 
     def _settle(self, key: str, uid: str) -> None:
-        self.unbound.pop(key, None)
+        if waiting := self.unbound.pop(key, None):
+            del self._by_priority[waiting.priority][key]
         self.withdraw(uid)
         del self._attempts[uid]
 

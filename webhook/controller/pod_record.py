@@ -14,6 +14,7 @@ from webhook.kube.quantity import parse_quantity
 GUARD = (
     "bindings.jobpack.io"  # Its name in the registration, which the API server's refusals quote.
 )
+_FORBIDDEN = 'is forbidden: User "'  # RBAC's words. A pod's condition has no code for it.
 _EVERY_ADDRESS = "0.0.0.0"
 
 Allocatable = Mapping[str, Decimal]
@@ -22,7 +23,7 @@ Waiting = Literal[
     "gated",
     "unschedulable",
     "refused",  # By the guard.
-    "failing",  # Its binding failed for any other reason.
+    "failing",  # Its binding failed for any other reason, or its scheduler may not prepare it.
     "error",  # It failed before its binding, as with a volume that cannot be made.
 ]
 
@@ -57,6 +58,7 @@ class PodRecord(NamedTuple):
     nominated_node: str = ""
     waiting: Waiting | None = None
     error: str = ""  # Why it is failing.
+    is_forbidden: bool = False  # It is failing because its scheduler lacks a permission.
     has_claims: bool = False  # For volumes or devices, which are prepared before it is bound.
 
 
@@ -83,6 +85,7 @@ def record_of(pod: Pod) -> PodRecord | None:
         nominated_node=status.get("nominatedNodeName", ""),
         waiting=waiting,
         error=scheduled.get("message", "")[:400] if waiting == "failing" else "",
+        is_forbidden=waiting == "failing" and _FORBIDDEN in scheduled.get("message", ""),
         has_claims=_has_claims(spec),
     )
 
@@ -102,7 +105,7 @@ def _waiting(spec: PodSpec, scheduled: Condition) -> Waiting:
         return "queued"
     if GUARD in message:
         return "refused"
-    return "failing" if "DefaultBinder" in message else "error"
+    return "failing" if "DefaultBinder" in message or _FORBIDDEN in message else "error"
 
 
 def _has_claims(spec: PodSpec) -> bool:

@@ -17,6 +17,9 @@ PATIENCE_WITH_CLAIMS_SECONDS = 120
 # are sent after this long, and after twice as long each time that it was not.
 FIRST_RETRY_SECONDS = 30
 LONGEST_RETRY_SECONDS = 600
+# So few pods may have trouble of their own, such as a policy that denies their binding. New jobs
+# are sent on the same schedule even while these go on waiting.
+FEW_PODS = 2
 
 
 class _Queued(NamedTuple):
@@ -30,7 +33,7 @@ class Progress:
         self._counts: Counter[Waiting] = Counter()
         self._states: dict[str, Waiting] = {}
         self._queued: dict[str, _Queued] = {}
-        self._failing: dict[str, str] = {}  # Each pod's error.
+        self._failing: dict[str, PodRecord] = {}
         self._acted = -math.inf
         # When the latest of the pods that it has dealt with joined its queue. An earlier pod that
         # is still there has been passed over, which says nothing against the companion.
@@ -62,7 +65,7 @@ class Progress:
             patience = PATIENCE_WITH_CLAIMS_SECONDS if pod.has_claims else PATIENCE_SECONDS
             self._queued[key] = _Queued(now, patience)
         elif after == "failing":
-            self._failing[key], self._last_failing = pod.error, now
+            self._failing[key], self._last_failing = pod, now
             if self._failing_since is None:
                 self._failing_since = now
         elif before:  # A pod that a list finds already dealt with shows nothing about now.
@@ -83,24 +86,37 @@ class Progress:
 
     def fault(self, now: float) -> str:
         """Why the companion is stuck, or nothing. Call it every second or so."""
-        if failure := self._failure(now):
-            self._fault, self._needs_a_binding, self._fault_seen = failure, True, now
-        elif neglect := self._neglect(now):
-            self._fault, self._fault_seen = neglect, now
-        elif self._fault and now - self._fault_seen > self._retry_seconds:
-            self._fault, self._needs_a_binding = "", False
-            self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
+        failure = self._failure(now)
+        if found := failure or self._neglect(now):
+            is_few = self._counts["failing"] + self._counts["queued"] <= FEW_PODS
+            if not self._fault or not is_few or self._lacks_a_permission():
+                self._fault_seen = now
+            self._fault = found
+            self._needs_a_binding |= bool(failure)
+        if self._fault and now - self._fault_seen > self._retry_seconds:
+            self._retry()
         return self._fault
+
+    def _retry(self) -> None:
+        """From now on, only a pod that has not been blamed yet shows a fault."""
+        self._fault, self._needs_a_binding, self._failing_since = "", False, None
+        self._failing.clear()
+        self._queued.clear()
+        self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
 
     def _note_action(self, queued: _Queued | None, now: float, is_binding: bool) -> None:
         self._acted = now
         if queued:
             self._reached = max(self._reached, queued.since)
-        if is_binding:
+        # A companion that may bind pods but not their volumes would still strand every notebook.
+        if is_binding and not self._lacks_a_permission():
             self._failing_since, self._needs_a_binding = None, False
             self._retry_seconds = FIRST_RETRY_SECONDS
         if not self._needs_a_binding:
             self._fault = ""
+
+    def _lacks_a_permission(self) -> bool:
+        return any(pod.is_forbidden for pod in self._failing.values())
 
     def _failure(self, now: float) -> str:
         if not self._failing:
@@ -111,8 +127,8 @@ class Progress:
         self._last_failing = now
         if self._failing_since is None or now - self._failing_since < PATIENCE_SECONDS:
             return ""
-        key, error = next(iter(self._failing.items()))
-        return f"it cannot bind {key}: {error}"
+        key, pod = next(iter(self._failing.items()))
+        return f"it cannot bind {key}: {pod.error}"
 
     def _neglect(self, now: float) -> str:
         for key, (since, patience) in self._queued.items():

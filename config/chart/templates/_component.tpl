@@ -150,6 +150,10 @@ metadata:
   {{- include "jobpack.metadata" . | nindent 2 }}
 spec:
   maxUnavailable: 1
+  {{- if semverCompare ">=1.27" (include "jobpack.kubeVersion" .root) }}
+  # Replicas that are not ready serve nobody, and must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  {{- end }}
   selector:
     matchLabels:
       {{- include "jobpack.labels" .component | nindent 6 }}

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 # While a shard cannot be written, its oldest runs are dropped past this many.
 _UNSAVED_IN_A_SHARD = 500
 _SECONDS_BETWEEN_URGENT_WRITES = 1.0
-_SECONDS_TO_FLUSH = 2.0
+_SECONDS_TO_FLUSH = 5.0  # The worker has 7 s to stop.
 
 
 class _Ended(NamedTuple):
@@ -93,16 +93,16 @@ class Writer:
     def flush(self) -> None:
         """Stores what there is time for before the process ends."""
         deadline = time.monotonic() + _SECONDS_TO_FLUSH
-        self._config_maps = ConfigMaps(
-            self._context.api.within(_SECONDS_TO_FLUSH), self._context.namespace
-        )
+        self._config_maps = ConfigMaps(self._context.api.within(2), self._context.namespace)
         for shard in sorted(self._unsaved, key=lambda shard: shard not in self._urgent):
             if time.monotonic() > deadline:
-                return
+                break
             try:
                 self._write(shard)
             except ClusterError as error:
                 log.warning("could not store the last runs", extra={"error": str(error)})
+        if lost := sum(map(len, self._unsaved.values())):
+            log.warning("stopping with runs that are not stored", extra={"runs": lost})
 
     def _write(self, shard: int) -> None:
         with self._writing:

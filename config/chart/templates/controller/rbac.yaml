@@ -47,10 +47,10 @@ rules:
     resources: [pods/binding]
     resourceNames: [jobpack-guard-probe]
     verbs: [create]
-  # Switching off is an annotation on the companion's ConfigMap.
+  # Switching off is an annotation on this empty ConfigMap.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [jobpack-scheduler]
+    resourceNames: [jobpack-switch]
     verbs: [list, watch, patch]
   # The store of learnt sizes.
   - apiGroups: [""]
