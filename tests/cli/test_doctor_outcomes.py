@@ -6,7 +6,7 @@ from hack.control_plane import ControlPlane
 from hack.process import wait_for
 from tests.cli.changes import created, rules_in_force, running
 from tests.samples import job, jobpack, rules_text
-from webhook.cluster import paths
+from webhook.cluster import lease, paths
 from webhook.reports.doctor import unscheduled
 
 ENABLED = {"jobpack.io/enabled": "true"}
@@ -71,6 +71,8 @@ def test_a_full_pool_or_a_jobs_own_constraint_is_no_rules_fault(install, finding
         wait_until_tried(api, queued)
         wait_until_tried(api, fussy)
         assert not findings("waiting")
+        text = jobpack("doctor", "--kubeconfig", install.plane.kubeconfig).stdout
+        assert "2 jobs wait for a node, none because of a rule or for over 120 s." in text
         monkeypatch.setattr(unscheduled, "_SCALE_UP_SECONDS", 0)
         assert findings("waiting", "advice").count("ci/job-") == 2
 
@@ -185,3 +187,26 @@ def test_a_forgotten_namespace_gets_advice_and_exits_0(install, doctor):
         status, found = doctor()
     assert status == 0
     assert [f["subjects"] for f in found if f["check"] == "opt-in"] == [["forgotten (job pods: 1)"]]
+
+
+@pytest.mark.parametrize("requests", [{}, {"memory": "4Gi"}])
+def test_an_older_job_that_todays_rules_would_size_gets_no_advice(install, findings, requests):
+    rules = rules_text({"presets": ["binpack"], "set": {"defaultRequests": {"cpu": "1"}}})
+    with running(install.api, "ci", job(containers=build(requests=requests))) as name:
+        assert name in findings("requests", "advice")
+        with rules_in_force(install, rules):
+            assert not findings("requests", "advice")
+
+
+@pytest.mark.parametrize(
+    ("fault", "level", "fix"),
+    [
+        ("scheduler-stuck", "problem", "any policy on pods/binding"),
+        ("switched-off", "advice", "jobpack switch-off --undo"),
+    ],
+)
+def test_a_fault_of_the_companion_gets_its_own_fix(findings, monkeypatch, fault, level, fix):
+    monkeypatch.setattr(lease, "read_health", lambda *_: lease.Health(fault, "the cause"))
+    found = findings("scheduler", level)
+    assert f"are not packed: the cause. {fault} " in found
+    assert fix in found

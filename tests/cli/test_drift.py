@@ -88,7 +88,7 @@ def test_a_cosmetic_edit_reports_nothing(scene):
 
 def test_an_edit_is_found_until_the_job_ends(scene):
     scene.install.set_rules(TOLERANT)
-    reason = "placed by jobs, which now asks for other affinity, tolerations"
+    reason = "placed by jobs, which now changes its affinity, tolerations"
     assert scene.drift() == [(scene.pod, "changed", reason)]
     assert "the change waits until each job ends" in scene.run().stdout
     scene.api.patch(f"{scene.path(scene.pod)}/status", {"status": {"phase": "Succeeded"}})
@@ -105,7 +105,7 @@ def test_a_preview_finds_it_before_it_is_applied(scene, tmp_path):
 
 def test_new_labels_on_the_namespace_are_found(scene):
     scene.api.label_namespace(scene.namespace, {"tier": "gold"})
-    reason = "placed by jobs; jobs,gold now asks for other annotations"
+    reason = "placed by jobs; jobs,gold now changes its annotations"
     assert scene.drift() == [(scene.pod, "changed", reason)]
     scene.api.label_namespace(scene.namespace, {"jobpack.io/enabled": None})
     assert "no longer opted in" in scene.drift()[0][2]

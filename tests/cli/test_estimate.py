@@ -80,7 +80,8 @@ def test_a_missing_request_takes_the_assumed_one_and_is_counted():
 
 
 def test_durations_beside_starts_in_milliseconds_are_refused_until_their_unit_is_given():
-    assert "--column 'duration_ms=duration'" in case("millis-duration.csv")
+    hint = "--column 'duration_ms=duration' or --column 'duration_s=duration'"
+    assert hint in case("millis-duration.csv")
     report = case("millis-duration.csv", "--column", "duration_ms=duration")
     assert report["days"] * 86400 == pytest.approx(460, abs=5)
 
@@ -145,7 +146,7 @@ def test_nodes_with_no_price_are_compared_by_their_cpus():
 
 
 def test_one_price_for_two_nodes_is_refused():
-    assert "one price" in estimate("--node=cpu=8,memory=32Gi", "--price=1").stderr
+    assert "every --node a price" in estimate("--node=cpu=8,memory=32Gi", "--price=1").stderr
 
 
 def test_a_node_that_is_too_small_for_some_jobs_cannot_win_by_leaving_them_out():
@@ -237,10 +238,18 @@ def test_a_plot_without_matplotlib_names_the_extra(monkeypatch, tmp_path):
         ("--node=cpu=16,memory=64", "needs a unit"),
         ("--job=cpu=0,memory=0", "above 0"),
         ("--node=cpu=0,memory=1Gi", "above 0"),
-        ("--node=cpu=8,memory=32Gi,price=2", "Give each --node one price"),
+        ("--node=cpu=8,memory=32Gi,price=2", "Give every --node a price"),
         ("--column=runtime=x", "is not like duration_ms=Elapsed"),
         ("--pool=ci", "--pool needs the controller's log"),
         ("--idle=soon", "not a duration"),
+        ("--idle=10", "'10' needs a unit, such as 10m or 10s"),
+        ("--taint-after=0.5", "needs a unit"),
+        ("--boot=30s --boot=5m", "Give --boot once: only --node and --idle are compared"),
+        ("--min-nodes=0 --min-nodes=2", "Give --min-nodes once"),
+        ("--taint-after=0 --taint-after=1s", "Give --taint-after once"),
+        ("--job=cpu=1,memory=1Gi --job=cpu=2,memory=1Gi", "Give --job once"),
+        ("--column=cpu=a --column=cpu=b", "cpu is given two headings"),
+        ("--column=duration=duration_ms", "no column has the heading 'duration_ms'"),
         ("--boot=-1", "not between"),
         ("--price=nan", "not a price"),
         ("--price=$2", "not a price"),
@@ -250,6 +259,6 @@ def test_a_plot_without_matplotlib_names_the_extra(monkeypatch, tmp_path):
     ],
 )
 def test_a_bad_option_exits_2_with_the_cause(option, cause):
-    result = estimate(option)
+    result = estimate(*option.split())
     assert result.exit_code == 2
     assert cause in result.stderr

@@ -139,3 +139,11 @@ def test_a_file_under_a_directory_called_pod_is_still_a_file(tmp_path, monkeypat
     (tmp_path / "pod").mkdir()
     (tmp_path / "pod" / "a.json").write_text(json.dumps(job()))
     assert "rule ci-jobs: matches" in jobpack("explain", "pod/a.json").stdout
+
+
+def test_a_bare_name_that_is_no_file_gets_a_hint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = jobpack("explain", "huge", "-n", "ci")
+    assert result.exit_code == 2
+    assert result.stderr.endswith("; for a pod in the cluster, use pod/huge\n")
+    assert "pod/" not in jobpack("explain", "huge.yaml").stderr

@@ -137,7 +137,8 @@ def test_it_holds_nothing_against_a_node_that_the_scheduler_accepts(api, explain
         wait_for(lambda: tried(api, name)["spec"].get("nodeName"), "a binding")
         assert f"ci/{name}: Pending on a" in explain(name).stdout
     assert "until its gates are removed: example.com/gate" in text
-    assert text.endswith("Nothing above keeps it off a.\n")
+    assert f"ci/{name}: Pending, with no node yet" in text
+    assert text.endswith("jobpack finds no other obstacle on a.\n")
 
 
 @pytest.mark.parametrize(
@@ -160,6 +161,15 @@ def test_other_rules_are_named_and_are_not_blamed(api, explain, tmp_path):
         text = explain(name, "--rules", tmp_path / "new").stdout
     assert f"Rules: {tmp_path}/new" in text
     assert "it requires pool=ci (from the pod, or the earlier rules)" in text
+
+
+def test_it_says_once_that_the_rules_have_changed(api, explain, tmp_path):
+    sizing = {"presets": ["binpack"], "set": {"defaultRequests": {"cpu": "1"}}}
+    (tmp_path / "new").write_text(rules_text(sizing))
+    with running(api, "ci", job(containers=[{"name": "build", "image": "i"}])) as name:
+        text = explain(name, "--rules", tmp_path / "new").stdout
+    assert "not packed (earlier-rules)" in text
+    assert text.count("the rules have changed") == 1
 
 
 def test_a_missing_or_ambiguous_pod_gets_one_line(api, explain):

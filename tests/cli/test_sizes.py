@@ -59,8 +59,8 @@ def test_the_jobs_that_waste_or_lack_the_most_come_first():
     text = history(("fits", "4Gi", "3Gi"), ("lacks", "1Gi", "9Gi"), ("wastes", "64Gi", "1Gi"))
     lines = sizes(text, "--top", 2).stdout.splitlines()
     assert [line.split() for line in lines[1:3]] == [
-        ["wastes", "4", "-", "2", "0.9", "0.9", "64.0Gi", "1.0Gi", "1.2Gi"],
-        ["lacks", "4", "-", "2", "0.9", "0.9", "1.0Gi", "9.0Gi", "11.0Gi"],
+        ["wastes", "4", "-", "2", "0.9", "0.9", "64Gi", "1Gi", "1280Mi"],
+        ["lacks", "4", "-", "2", "0.9", "0.9", "1Gi", "9Gi", "11Gi"],
     ]
     assert lines[4].startswith("2 of 3 jobs")
 

@@ -48,7 +48,8 @@ LOG = [
 
 
 def estimate(lines, *options):
-    settings = ["--node=cpu=4,memory=16Gi", "--boot=0", "--idle=0", *options]
+    boot = [] if any(option.startswith("--boot") for option in options) else ["--boot=0"]
+    settings = ["--node=cpu=4,memory=16Gi", *boot, "--idle=0", *options]
     return jobpack("estimate", "-", *settings, stdin="\n".join(lines))
 
 

@@ -128,7 +128,7 @@ def test_a_mapping_names_a_column_with_its_unit_and_displaces_the_usual_one():
 
 
 def test_a_mapping_to_a_missing_heading_is_refused():
-    with pytest.raises(BadHistory, match="--column names 'Cores!', which is not in the header"):
+    with pytest.raises(BadHistory, match=r"no column has the heading 'Cores!'.*NAME=HEADING"):
         read("start,duration\n0,5", mapping={"cpu": "Cores!"})
 
 

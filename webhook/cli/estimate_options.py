@@ -1,8 +1,8 @@
 """The values of the options of `jobpack estimate`. Each parser raises ValueError for a bad one."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import click
 
@@ -41,10 +41,12 @@ def shape(text: str) -> Shape:
 
 
 def duration(text: str) -> float:
-    from webhook.history.values import parse_seconds
+    from webhook.history.values import NUMBER, parse_seconds
 
     if not 0 <= (seconds := parse_seconds(text)) <= 7 * 86400:
         raise ValueError(f"{text!r} is not between 0 and 7 days")
+    if seconds and NUMBER.fullmatch(text):
+        raise ValueError(f"{text!r} needs a unit, such as {text}m or {text}s")
     return seconds
 
 
@@ -54,12 +56,24 @@ def amount(text: str) -> float:
     return float(text)
 
 
+def single_option(name: str, default: object = None, **settings: Any) -> Callable[[Any], Any]:
+    """An option that may not be repeated. click would silently keep only the last value."""
+    defaults = [] if default is None else [default]
+    return click.option(name, multiple=True, default=defaults, callback=_only, **settings)
+
+
+def _only(context: click.Context, option: click.Parameter, values: tuple[object, ...]) -> object:
+    if len(set(values)) > 1:
+        raise click.UsageError(f"Give {option.opts[0]} once: only --node and --idle are compared.")
+    return values[0] if values else None
+
+
 def with_prices(shapes: Sequence[Shape], prices: Sequence[float]) -> list[Shape]:
     """Gives the prices, in order, to the shapes that have none. All get one, or none does."""
     unpriced = sum(shape.price is None for shape in shapes)
     if len(prices) != unpriced and (prices or unpriced < len(shapes)):
         raise click.UsageError(
-            "Give each --node one price, or none any: --node cpu=16,memory=64Gi,price=0.77"
+            "Give every --node a price, or give none: --node cpu=16,memory=64Gi,price=0.77"
         )
     left = iter(prices)
     priced = (s._replace(price=next(left, None)) if s.price is None else s for s in shapes)

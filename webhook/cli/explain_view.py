@@ -60,7 +60,10 @@ def _print_rules(misses: Misses, decision: Decision) -> None:
 def print_live(result: LiveExplanation) -> None:
     pod = result.pod
     node, phase = pod["spec"].get("nodeName"), pod["status"].get("phase")
-    click.secho(printable(f"{full_name(pod)}: {phase} on {node or 'no node'}"), bold=True)
+    state = f"{phase} on {node}" if node else f"{phase}, with no node"
+    if phase == "Pending" and not node:
+        state += " yet"
+    click.secho(printable(f"{full_name(pod)}: {state}"), bold=True)
     _print_rules(result.misses, result.decision)
     if result.unpacked:
         _say(f"not packed ({result.unpacked.reason}): {result.unpacked.detail}", "yellow")
@@ -69,7 +72,9 @@ def print_live(result: LiveExplanation) -> None:
     if containers := annotation(pod, LEARNT_ANNOTATION):
         _say(f"requests were learnt for: {containers}")
     if _has_earlier_rules(result):
-        _say(f"placed by {', '.join(placed_by(pod))}; the rules have changed since", "yellow")
+        is_said = result.unpacked and result.unpacked.reason == "earlier-rules"
+        since = "" if is_said else "; the rules have changed since"
+        _say(f"placed by {', '.join(placed_by(pod))}{since}", "yellow")
     if result.wait:
         click.secho("\nWhy it is Pending", bold=True)
         for line in _pending(result, result.wait):
@@ -99,7 +104,7 @@ def _pending(result: LiveExplanation, wait: Wait) -> Iterator[str]:
         yield f"    rules out {len(nodes):,} of {plural(len(wait.nodes), 'node')}: {_some(nodes)}"
 
     if wait.open_now:
-        yield f"Nothing above keeps it off {_some(wait.open_now)}."
+        yield f"jobpack finds no other obstacle on {_some(wait.open_now)}."
     elif wait.open_when_empty:
         yield f"It waits for other pods to end on {_some(wait.open_when_empty)}, or for a new node."
     elif rules := sorted({cause.rule for cause in wait.lasting_rule_causes if cause.rule}):

@@ -24,7 +24,7 @@ def _mapping(
 ) -> dict[str, str]:
     from webhook.history.headings import recognise
 
-    mapping = {}
+    mapping: dict[str, str] = {}
     for pair in pairs:
         name, equals, heading = pair.partition("=")
         if not equals or not recognise(name):
@@ -32,7 +32,8 @@ def _mapping(
                 f"{pair!r} is not like duration_ms=Elapsed. The names are start, end, duration, "
                 "cpu, memory, job, cpu_used and memory_used, each with an optional unit."
             )
-        mapping[name] = heading.strip()
+        if mapping.setdefault(name, heading.strip()) != heading.strip():
+            raise click.BadParameter(f"{name} is given two headings; choose one.")
     return mapping
 
 

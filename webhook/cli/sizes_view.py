@@ -1,5 +1,7 @@
 """How `jobpack sizes` prints."""
 
+import math
+
 import click
 
 from webhook.cli.layout import console, show, table, text
@@ -58,9 +60,11 @@ def print_jobs(jobs: list[JobSize], rows: int) -> None:
 
 
 def _memory(amount: int) -> str:
-    if amount >= 2**30:
-        return f"{amount / 2**30:,.1f}Gi"
-    return f"{amount / 2**20:.0f}Mi" if amount else "-"
+    """Never rounded down, so that a figure copied into a request is enough."""
+    if not amount:
+        return "-"
+    mebibytes = math.ceil(amount / 2**20)
+    return f"{mebibytes}Mi" if mebibytes % 1024 else f"{mebibytes // 1024}Gi"
 
 
 def print_replay(replay: Replay) -> None:

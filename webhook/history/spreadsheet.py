@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from webhook.history import values
-from webhook.history.headings import UNITS, check_columns, find_columns
+from webhook.history.headings import UNITS, check_columns, find_columns, recognise
 from webhook.history.records import (
     MAX_ROWS,
     NEVER_STARTED,
@@ -35,6 +35,7 @@ Cells = dict[str, list[str]]  # The known columns, by meaning.
 def read_csv(data: bytes, need_durations: bool, mapping: dict[str, str]) -> History:
     delimiter, header, rows = _find_table(data, need_durations, mapping)
     found = find_columns(header, mapping)
+    _check_headings([header], mapping)
     check_columns(list(found.values()), mapping)
     lines, cells = _known_cells(rows, header, found)
     columns = _with_time_units({column.meaning: column for column in found.values()}, cells)
@@ -83,20 +84,35 @@ def _find_table(
     data: bytes, need_durations: bool, mapping: dict[str, str]
 ) -> tuple[str, list[str], Rows]:
     """The delimiter, the header, and the rows below it."""
+    seen: list[list[str]] = []
     for delimiter in ",;\t|":
         top = itertools.islice(_rows(data[: 2**16], delimiter, strict=False), _TITLE_LINES)
         for above, (_, header) in enumerate(top):
+            seen.append(header)
             meanings = {column.meaning for column in find_columns(header, mapping).values()}
             needed = {"duration", "end"} if need_durations else meanings - {"start"}
             if "start" in meanings and meanings & needed:
                 # Strictly, or a quote that is never closed would swallow the rows after it.
                 rows = _rows(data, delimiter, strict=True)
                 return delimiter, header, itertools.islice(rows, above + 1, None)
+    if any(find_columns(row, {}) or find_columns(row, mapping) for row in seen):
+        _check_headings(seen, mapping)
     raise BadHistory(
         "found neither JSON nor a CSV header with a start column"
         + (" and a duration or end column" if need_durations else "")
         + "; the file must be UTF-8 text, and --column start=HEADING names a column"
     )
+
+
+def _check_headings(headers: list[list[str]], mapping: dict[str, str]) -> None:
+    """Refuses a mapping to a heading that is in none of these rows."""
+    for name, heading in mapping.items():
+        found = (each for row in headers for each in find_columns(row, {name: heading}).values())
+        if heading and all((each.meaning, each.unit) != recognise(name) for each in found):
+            raise BadHistory(
+                f"no column has the heading {heading!r}; --column takes NAME=HEADING, "
+                "with the file's own heading last"
+            )
 
 
 def _known_cells(
@@ -139,9 +155,10 @@ def _with_time_units(columns: dict[str, Column], cells: Cells) -> dict[str, Colu
     for meaning in sorted(columns.keys() & {"duration", "end"}):
         bare = not columns[meaning].unit and any(map(values.NUMBER.fullmatch, cells[meaning]))
         if bare and start_unit and values.parse_seconds(f"1{start_unit}") != 1:
+            heading = columns[meaning].heading
             raise BadHistory(
                 f"the starts are in {start_unit}, so the {meaning} could be too; say which, with "
-                f"--column '{meaning}_{start_unit}={columns[meaning].heading}' or {meaning}_s"
+                f"--column '{meaning}_{start_unit}={heading}' or --column '{meaning}_s={heading}'"
             )
     return columns
 

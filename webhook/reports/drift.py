@@ -98,10 +98,11 @@ class _Comparison:
         if not wanted.rules:
             return f"placed by {placed_by}, but no rule matches now"
         # A hash cannot be read back, so this names what the pod lacks, not what it should lose.
-        what = f"other {', '.join(sorted(wanted.changes))}" if wanted.changes else "something else"
+        fields = ", ".join(sorted(wanted.changes))
+        what = f"changes its {fields}" if fields else "asks for something else"
         if _names(wanted) == placed_by:
-            return f"placed by {placed_by}, which now asks for {what}"
-        return f"placed by {placed_by}; {_names(wanted)} now asks for {what}"
+            return f"placed by {placed_by}, which now {what}"
+        return f"placed by {placed_by}; {_names(wanted)} now {what}"
 
     def _edit_since_creation(self, pod: Pod, wanted: Decision) -> str | None:
         """Tells a pod that no rule matched when it was made from one that the webhook missed.

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from webhook.cli.estimate_options import Shape, amount, duration, shape, size, with_prices
+from webhook.cli.estimate_options import (
+    Shape,
+    amount,
+    duration,
+    shape,
+    single_option,
+    size,
+    with_prices,
+)
 from webhook.cli.history_file import column_option, describe, unit_of
 from webhook.cli.output import CouldNotRun, output_option, print_json
 from webhook.estimate.model import MAX_NODES, Assumptions, Size
@@ -30,10 +38,10 @@ MAX_COMPARED = 50
     required=True,
     help="A node's room: cpu=16,memory=64Gi, with an optional price=0.77. Repeat it to compare.",
 )
-@click.option(
+@single_option(
     "--job", type=size, show_default="cpu=2,memory=4Gi", help="Requests, if TRACE has none."
 )
-@click.option("--boot", type=duration, default="90s", help="Time until a new node is ready.")
+@single_option("--boot", type=duration, default="90s", help="Time until a new node is ready.")
 @click.option(
     "--idle",
     "idles",
@@ -42,14 +50,14 @@ MAX_COMPARED = 50
     default=["10m"],
     help="Time until an empty node is removed. Repeat it to compare.",
 )
-@click.option("--taint-after", type=duration, default="10s", help="Time until it is soft-tainted.")
-@click.option("--min-nodes", type=click.IntRange(0, MAX_NODES), default=0, help="Pool's minimum.")
+@single_option("--taint-after", type=duration, default="10s", help="Time until it is soft-tainted.")
+@single_option("--min-nodes", type=click.IntRange(0, MAX_NODES), default=0, help="Pool's minimum.")
 @click.option(
     "--price", "prices", type=amount, multiple=True, help="Cost of one node for one hour."
 )
 @click.option("--pool", "pools", multiple=True, help="A pool to count in the controller's log.")
 @column_option
-@click.option(
+@single_option(
     "--plot",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Draw nodes over time to a .png, .svg or .pdf file.",

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from webhook.kube.objects import Pod
 
 _LIVE_POD = re.compile(r"(?i)(?:pods?|po)/([a-z0-9.-]+)")
+_POD_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
+_MANIFESTS = (".yaml", ".yml", ".json")
 _SHIPPED = "the shipped ones, not your cluster's. For yours, use --rules FILE or explain pod/NAME."
 
 
@@ -62,6 +64,12 @@ def explain(
     POD is pod/NAME for a pod in the cluster. Otherwise it is a path, or - for standard input, that
     holds pods, lists, or anything with a pod template.
     """
+    could_be_a_pod = _POD_NAME.fullmatch(target) and not target.endswith(_MANIFESTS)
+    if could_be_a_pod and not Path(target).exists():
+        raise CouldNotRun(
+            f"cannot read {target}: No such file or directory; "
+            f"for a pod in the cluster, use pod/{target}"
+        )
     live = _LIVE_POD.fullmatch(target)
     if not live or Path(target).exists():
         _explain_file(target, rules_file, namespace, dict(labels) or None, output)

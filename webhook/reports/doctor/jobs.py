@@ -4,9 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import jsonpatch
+
 from webhook.kube.objects import Pod
 from webhook.kube.pod import requested_resources
 from webhook.names import ENABLED_LABEL
+from webhook.placement.decision import Decision
 from webhook.reports.doctor.findings import Finding
 from webhook.reports.judge import Judge, Unpacked
 from webhook.reports.pods import SERVICES, full_name
@@ -28,7 +31,7 @@ _FIXES = {
 
 class _Job(NamedTuple):
     pod: Pod
-    is_unsized: bool
+    decision: Decision  # By today's rules.
     unpacked: Unpacked | None
 
 
@@ -53,9 +56,7 @@ def _jobs(cluster: Snapshot, rules: Rules) -> Iterator[_Job]:
         found, decision = recognise(pod), judge.decide(pod, rules)
         is_job = decision.rules or not _NOT_JOB_SYSTEMS.issuperset(found.workloads)
         if is_job and found.role == "job" and decision.outcome != "skipped":
-            yield _Job(
-                pod, decision.reason == "unsized", judge.why_not_packed(pod, rules, decision)
-            )
+            yield _Job(pod, decision, judge.why_not_packed(pod, rules, decision))
 
 
 def _namespaces(cluster: Snapshot, jobs: list[_Job]) -> Finding:
@@ -92,10 +93,13 @@ def _packing(jobs: list[_Job]) -> Finding:
 
 
 def _requests(jobs: list[_Job]) -> Iterator[Finding]:
+    """Judges each job with the requests that today's rules would give it."""
     unsized, without_cpu = [], []
-    for pod, is_unsized, _ in jobs:
-        requested = set(requested_resources(pod["spec"]))
-        if is_unsized or not requested & {"cpu", "memory"}:
+    for pod, decision, _ in jobs:
+        patch = decision.changes.get("requests")
+        sized = jsonpatch.apply_patch(pod, patch) if patch else pod
+        requested = set(requested_resources(sized["spec"]))
+        if decision.reason == "unsized" or not requested & {"cpu", "memory"}:
             unsized.append(full_name(pod))
         elif "cpu" not in requested:
             without_cpu.append(full_name(pod))
@@ -114,4 +118,6 @@ def _requests(jobs: list[_Job]) -> Iterator[Finding]:
         )
         yield Finding("requests", "advice", message, fix, without_cpu)
     if not unsized and not without_cpu:
-        yield Finding("requests", "ok", "No job is without requests.")
+        yield Finding(
+            "requests", "ok", "Every job has requests, or would get them from today's rules."
+        )

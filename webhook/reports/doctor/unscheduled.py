@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from webhook.capacity.obstacles import Filters
 from webhook.capacity.volumes import Storage
+from webhook.kube.objects import Pod
 from webhook.names import COMPANION
 from webhook.reports.doctor.findings import Examination, Finding
 from webhook.reports.doctor.rules import has_nodes
@@ -58,20 +59,21 @@ def ignored(cluster: Snapshot) -> list[Finding]:
 
 
 def waiting(seen: Examination, rules: Rules) -> list[Finding]:
-    return list(_waiting(seen, rules)) or [
-        Finding("waiting", "ok", "No job waits because of a rule, or has waited long.")
-    ]
-
-
-def _waiting(seen: Examination, rules: Rules) -> Iterator[Finding]:
-    cluster = seen.cluster
     jobs = [
         pod
-        for pod in filter(is_waiting, cluster.pods)
+        for pod in filter(is_waiting, seen.cluster.pods)
         if placed_by(pod) and scheduling_reason(pod) == "Unschedulable"
     ]
     if not jobs:
-        return
+        return [Finding("waiting", "ok", "No job waits for lack of a node.")]
+    some = "1 job waits" if len(jobs) == 1 else f"{len(jobs):,} jobs wait"
+    none = "not" if len(jobs) == 1 else "none"
+    fine = f"{some} for a node, {none} because of a rule or for over {_SCALE_UP_SECONDS} s."
+    return list(_held_back(jobs, seen, rules)) or [Finding("waiting", "ok", fine)]
+
+
+def _held_back(jobs: list[Pod], seen: Examination, rules: Rules) -> Iterator[Finding]:
+    cluster = seen.cluster
     storage = seen.storage or Storage([], [])
     filters = Filters(cluster.nodes, cluster.pods, cluster.namespace_labels, storage)
     scaled_to_zero = {rule.name for rule in rules if not has_nodes(rule, cluster)}
