@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from hack.scenes import Stage, plain_nodes
 from tests.chart.twins import Twins
 from tests.samples import job
 from webhook.names import ENABLED_LABEL, RULES_ANNOTATION
@@ -61,3 +62,12 @@ def twins(install, shared_twins):
     install.set_rules(SHIPPED_RULES)
     yield shared_twins
     shared_twins.clear()
+
+
+@pytest.fixture(scope="module")
+def stage(plane):
+    """The default scheduler, and 20 empty nodes."""
+    plane.start_scheduler()
+    stage = Stage(plane.api, "stage")
+    stage.add_nodes(plain_nodes(20))
+    return stage

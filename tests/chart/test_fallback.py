@@ -8,7 +8,6 @@ import pytest
 
 from hack.install import Install
 from hack.process import wait_for
-from hack.scenes import Stage, plain_nodes
 from webhook.cluster import paths
 from webhook.cluster.api import Api
 from webhook.cluster.lease import read_health
@@ -16,14 +15,6 @@ from webhook.controller.progress import PATIENCE_SECONDS
 from webhook.tls.issue import development_certificates
 
 LEASE = f"{paths.leases('jobpack')}/packer"
-
-
-@pytest.fixture(scope="module")
-def stage(plane):
-    plane.start_scheduler()
-    stage = Stage(plane.api, "stage")
-    stage.add_nodes(plain_nodes(20))
-    return stage
 
 
 @pytest.fixture(scope="module")

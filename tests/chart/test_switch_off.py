@@ -10,19 +10,10 @@ import pytest
 
 from hack.install import Install
 from hack.process import wait_for
-from hack.scenes import Stage, plain_nodes
 from webhook.cluster import paths
 from webhook.names import COMPANION
 
 SCHEDULER = f"{paths.deployments('jobpack')}/jobpack-scheduler"
-
-
-@pytest.fixture(scope="module")
-def stage(plane):
-    plane.start_scheduler()
-    stage = Stage(plane.api, "stage")
-    stage.add_nodes(plain_nodes(20))
-    return stage
 
 
 @pytest.fixture(scope="module")

@@ -64,11 +64,7 @@ def find_columns(header: list[str], mapping: dict[str, str]) -> dict[int, Column
     return columns
 
 
-def check_columns(columns: list[Column], mapping: dict[str, str]) -> None:
-    headings = [_plain(column.heading) for column in columns]
-    for heading in mapping.values():
-        if heading and _plain(heading) not in headings:
-            raise BadHistory(f"--column names {heading!r}, which is not in the header")
+def check_columns(columns: list[Column]) -> None:
     first: dict[str, str] = {}
     for heading, meaning, _ in columns:
         if meaning in first:

@@ -36,7 +36,7 @@ def read_csv(data: bytes, need_durations: bool, mapping: dict[str, str]) -> Hist
     delimiter, header, rows = _find_table(data, need_durations, mapping)
     found = find_columns(header, mapping)
     _check_headings([header], mapping)
-    check_columns(list(found.values()), mapping)
+    check_columns(list(found.values()))
     lines, cells = _known_cells(rows, header, found)
     columns = _with_time_units({column.meaning: column for column in found.values()}, cells)
     ignored = [text.strip() for at, text in enumerate(header) if at not in found and text.strip()]
