@@ -111,7 +111,7 @@ def test_no_change_of_owner_loses_rules(install, rules_on_a_job, tmp_path, helm)
 
     def all_rules():
         stored = install.api.get(paths.config_maps("jobpack"))["items"]
-        return [config_map["data"].get("rules.yaml") for config_map in stored]
+        return [config_map.get("data", {}).get("rules.yaml") for config_map in stored]
 
     assert live_rules(install) == named("by-helm")
     wait_for(lambda: named("second-hotfix") in all_rules(), "the copy")

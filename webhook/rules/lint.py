@@ -108,10 +108,11 @@ def _check_requests_are_enough(
     entry: RuleEntry, rule: Rule, document: Document, path: Path
 ) -> None:
     defaults: Requests = {}
-    minimum = dict(DEFAULT_MINIMUM_TO_PACK)
+    of_workloads: Requests = {}
     for block in entry.match:
         for workload in block.workloads or ():
-            minimum |= WORKLOADS[workload].get("minimumToPack", {})
+            of_workloads |= WORKLOADS[workload].get("minimumToPack", {})
+    minimum = DEFAULT_MINIMUM_TO_PACK | of_workloads
     packs, most = False, Requests()
     for fragment in rule.fragments:
         defaults |= fragment.get("defaultRequests", {})
@@ -126,7 +127,9 @@ def _check_requests_are_enough(
 
     wanted = " or ".join(f"{name} {amount}" for name, amount in minimum.items())
     message = f"is too small to get a job packed, which takes {wanted}; see minimumToPack"
-    if packs and too_small(defaults):
+    # Notebooks come with a memory request, so a small default of CPU is as it was meant.
+    is_for_notebooks = bool(of_workloads) and "memory" not in defaults
+    if packs and too_small(defaults) and not is_for_notebooks:
         document.warn((*path, "set", "defaultRequests"), message)
     if packs and most.keys() == enough.keys() and too_small(most):
         document.warn((*path, "set", "learnRequests", "max"), message)
