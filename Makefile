@@ -14,7 +14,7 @@ $(READY): setup.cfg
 	@touch $@
 
 test: lint ## Lint, types and every test, on a real control plane
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 test-node: $(READY) ## The image and the chart as real pods on real kubelets; needs root
 	$(BIN)/python -m hack.node

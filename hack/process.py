@@ -16,6 +16,11 @@ _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
 
+def _in_the_child() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell ignores it for all that runs with `&`.
+
+
 class Process:
     """A program in its own process group, with its output in a log file.
 
@@ -31,7 +36,7 @@ class Process:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+                preexec_fn=_in_the_child,
                 **options,
             )
 

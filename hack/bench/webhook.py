@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import random
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -94,12 +95,13 @@ class Bench:
         self._compare("learnRequests against the shipped rules", learning, shipped)
 
     def latency(self) -> None:
-        headers = {"Content-Type": "application/json"}
+        headers, chance = {"Content-Type": "application/json"}, random.Random(0)
         for name in self.loads:
             times: dict[str, list[float]] = {"none": [], "ours": [], "opa": [], "policy": []}
             bodies = {namespace: json.dumps(pod_of(name, namespace)) for namespace in times}
             for _ in range(self.sizes.creations):
-                for namespace, body in bodies.items():
+                # In any order, as each creation pays for the watchers of the one before it.
+                for namespace, body in chance.sample(list(bodies.items()), len(bodies)):
                     path, started = f"/api/v1/namespaces/{namespace}/pods", time.perf_counter()
                     self.plane.api.request("POST", path, data=body, headers=headers)
                     times[namespace].append((time.perf_counter() - started) * 1000)

@@ -1,11 +1,12 @@
 """The webhook's HTTPS paths: /mutate for pods, and /validate for edits to the rules."""
 
 import time
+from functools import partial
 
 from flask import Flask, Response
 from gevent.lock import BoundedSemaphore
 
-from webhook.admission.pods import review_pod
+from webhook.admission.pods import Answer, review_pod
 from webhook.admission.review import allow, envelope
 from webhook.admission.rules_edit import review_rules_edit
 from webhook.server.metrics import Metrics
@@ -28,14 +29,19 @@ def create_app(service: Service, state: State) -> Flask:
     service.registry.register(metrics.registry)
     waiting_edits = BoundedSemaphore(_MAX_WAITING_EDITS)
 
+    def record(answer: Answer, seconds: float) -> None:
+        metrics.record(answer.decision, seconds)
+        level = "error" if answer.decision.outcome == "error" else "info"
+        logs.write_soon(level, "decision", **answer.log_fields())
+
     @app.post("/mutate")
     def mutate() -> Response:
         started = time.perf_counter()
         answer = review_pod(read_body(), state.rules.rules, state.facts())
-        metrics.record(answer.decision, time.perf_counter() - started)
-        level = "error" if answer.decision.outcome == "error" else "info"
-        logs.write_soon(level, "decision", **answer.log_fields())
-        return json_reply(answer.body)
+        response = json_reply(answer.body)
+        # Afterwards, so that the pod does not wait for it.
+        response.call_on_close(partial(record, answer, time.perf_counter() - started))
+        return response
 
     @app.post("/validate")
     def validate() -> Response:

@@ -6,7 +6,7 @@ from typing import Any
 
 
 class BufferedSocket(ssl.SSLSocket):
-    """Holds what is written until the next read, or the close.
+    """Holds a reply's headers until its body is written, or else until the next read or the close.
 
     gunicorn writes headers and body apart. Sent apart, they wake the API server twice.
     """
@@ -15,6 +15,8 @@ class BufferedSocket(ssl.SSLSocket):
 
     def sendall(self, data: Any, flags: int = 0) -> None:
         self._unsent += data
+        if not bytes(data).startswith(b"HTTP/"):
+            self._flush()
 
     def recv(self, buflen: int = 1024, flags: int = 0) -> bytes:
         self._flush()
