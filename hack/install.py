@@ -4,7 +4,9 @@ There is no kubelet, so this plays that part: each program gets its Deployment's
 volumes and ServiceAccount. Only addresses and paths are changed.
 """
 
+import errno
 import json
+import socket
 import ssl
 import sys
 import tempfile
@@ -52,6 +54,10 @@ class Replica:
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )
+
+    def is_listening(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(self.address) != errno.ECONNREFUSED
 
     def is_ready(self) -> bool:
         """As the kubelet's probe asks, which does not verify the certificate either."""
@@ -117,6 +123,8 @@ class Install:
         with suppress(TimeoutError):  # After an uninstall it may not write there.
             wait_for(lambda: not self.api.get(lease)["spec"].get("holderIdentity"), "it", 2)
         controller.process.kill()
+        # Its worker can outlast it by a moment, and holds the port until then.
+        wait_for(lambda: not controller.is_listening(), "its port to be free")
 
     def _start_server(self, name: str, address: tuple[str, int] | None, *extra: str) -> Replica:
         address, metrics_port = address or self.service_address(name), free_port()
