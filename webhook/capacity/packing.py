@@ -90,7 +90,7 @@ def _exclusive_claims(pod: Pod) -> Iterator[str]:
     metadata, spec = pod["metadata"], pod["spec"]
     yield from host_ports(spec)
     for term in spec.get("affinity", {}).get("podAntiAffinity", {}).get(node_affinity.REQUIRED, ()):
-        if term["topologyKey"] == "kubernetes.io/hostname" and "labelSelector" in term:
+        if term["topologyKey"] == node_affinity.HOSTNAME and "labelSelector" in term:
             selector = selectors.from_selector(term["labelSelector"])
             if selectors.satisfied(selector, metadata.get("labels", {})):
                 across_namespaces = "namespaceSelector" in term or "namespaces" in term

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from webhook.kube.objects import Condition, Container, ContainerStatus, Node, Pod, PodSpec
-from webhook.kube.pod import effective_requests
+from webhook.kube.pod import effective_requests, is_sidecar
 from webhook.kube.quantity import parse_quantity
 
 GUARD = (
@@ -124,7 +124,7 @@ def _preemptor(disruption: Condition | None) -> str:
 
 def _claim_of(pod: Pod) -> Claim:
     spec = _as_allocated(pod)
-    sidecars = (c for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always")
+    sidecars = filter(is_sidecar, spec.get("initContainers", ()))
     ports = tuple(
         HostPort(
             port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP") or _EVERY_ADDRESS

@@ -14,6 +14,7 @@ from webhook.rules.model import Rule
 from webhook.rules.pod_schema import Affinity
 from webhook.rules.settings_schema import Settings
 from webhook.yamlfile.document import Document, Path, quoted
+from webhook.yamlfile.manifests import OWNED_THROUGH
 
 # Anchors, slashes around it, .* at the start of a word, a + after a class, a group, an escape.
 _REGULAR_EXPRESSION = re.compile(r"^/?\^|\$/?$|^/.+/$|(^|[-/_])\.[*+]|\]\+|^\(.*\|.*\)$|\\[dw.]")
@@ -83,7 +84,7 @@ def _check_block(block: Criteria, document: Document, path: Path) -> None:
         for name in sorted(_GITLAB_ANNOTATIONS.intersection(names)):
             document.warn((*path, key), f"GitLab gives {name} as an annotation; use annotations")
     for position, kind in enumerate(block.owner_kinds or ()):
-        if owner := {"Deployment": "ReplicaSet", "CronJob": "Job"}.get(kind):
+        if owner := OWNED_THROUGH.get(kind):
             message = f"the pods of a {kind} are owned by a {owner}; write that"
             document.warn((*path, "ownerKinds", position), message)
         elif kind[:1].islower():

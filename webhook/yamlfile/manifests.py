@@ -15,7 +15,7 @@ from webhook.yamlfile.bounds import MAX_DEPTH, Unreadable
 
 MAX_BYTES = 16 * 2**20
 # These make their pods through an object of another kind, which is then the pods' owner.
-_OWNED_THROUGH = {"Deployment": "ReplicaSet", "CronJob": "Job"}
+OWNED_THROUGH = {"Deployment": "ReplicaSet", "CronJob": "Job"}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -96,7 +96,7 @@ def _checked(manifest: Json) -> Pod:
 
 def _as_made_by(owner: Json, template: Pod) -> Pod:
     name = str(owner["metadata"].get("name", ""))
-    kind = _OWNED_THROUGH.get(str(owner["kind"]), str(owner["kind"]))
+    kind = OWNED_THROUGH.get(str(owner["kind"]), str(owner["kind"]))
     metadata = template["metadata"].copy()
     metadata.setdefault("generateName", f"{name}-")
     metadata["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
